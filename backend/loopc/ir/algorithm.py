@@ -1,0 +1,135 @@
+"""An algorithm as an immutable value: what is computed, with no schedule and no sizes.
+
+Everything is referred to by name, and it pickles, so it can be sent to another process.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from loopc.ir.expr import TRUE, Expr, walk
+from loopc.ir.ops import Op
+from loopc.ir.types import Type
+
+
+class StageId(NamedTuple):
+    """Definition number `number` of a Func: 0 is the pure one, and 1 is `update(0)`."""
+
+    func: str
+    number: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.func}.update({self.number - 1})" if self.number else self.func
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A reduction variable. Its bounds depend on shapes and Params alone."""
+
+    name: str
+    min: Expr
+    extent: Expr
+
+
+@dataclass(frozen=True)
+class Definition:
+    """`f[args] = values`, for each point of `rvars` (innermost first) where `predicate` holds.
+
+    A pure variable that an update uses stands alone in `args`, in its own place, and so it does
+    in each call of the update to its own Func.
+    """
+
+    args: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+    rvars: tuple[Axis, ...] = ()
+    predicate: Expr = TRUE
+
+    @cached_property
+    def nodes(self) -> list[Expr]:
+        return walk([*self.args, *self.values, self.predicate])
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The loops of the unscheduled stage, innermost first."""
+        pure = (arg.value for arg in self.args if arg.op is Op.VAR)
+        return (*(axis.name for axis in self.rvars), *pure)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Definition, (self.args, self.values, self.rvars, self.predicate)
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """What the user declared about one dimension of an input or output."""
+
+    min: Expr | None = None
+    extent: Expr | None = None
+    stride: Expr | None = None
+    estimate: tuple[int, int] | None = None  # (min, extent)
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    args: tuple[str, ...]
+    definitions: tuple[Definition, ...]  # the pure one, then the updates
+    boundary: bool = False  # made by a boundary condition
+    dimensions: tuple[Dimension, ...] = ()  # empty if nothing was declared
+
+    @property
+    def types(self) -> tuple[Type, ...]:
+        return tuple(value.type for value in self.definitions[0].values)
+
+    @property
+    def stages(self) -> tuple[StageId, ...]:
+        return tuple(StageId(self.name, number) for number in range(len(self.definitions)))
+
+    @cached_property
+    def producers(self) -> tuple[str, ...]:
+        """The other Funcs that it calls, in order of first use."""
+        calls = (e.value[0] for d in self.definitions for e in d.nodes if e.op is Op.CALL)
+        return tuple(dict.fromkeys(name for name in calls if name != self.name))
+
+
+@dataclass(frozen=True)
+class Input:
+    """A Buffer or an ImageParam."""
+
+    name: str
+    type: Type
+    dimensions: tuple[Dimension, ...]
+    embedded: bool = False  # a Buffer, whose data came with the algorithm
+    trace_loads: bool = False
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A scalar Param."""
+
+    name: str
+    type: Type
+    estimate: int | float | None = None
+    min: Expr | None = None
+    max: Expr | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Algorithm:
+    """Funcs, inputs and Params share one space of names."""
+
+    functions: dict[str, Function]  # producers before their consumers
+    outputs: tuple[str, ...]
+    inputs: dict[str, Input]
+    parameters: dict[str, Parameter]
+    requirements: tuple[Expr, ...] = ()  # REQUIRE nodes over shapes and Params
+
+    @cached_property
+    def consumers(self) -> dict[str, tuple[str, ...]]:
+        found: dict[str, list[str]] = {name: [] for name in self.functions}
+        for function in self.functions.values():
+            for name in function.producers:
+                found[name].append(function.name)
+        return {name: tuple(names) for name, names in found.items()}
+
+    def definition(self, stage: StageId) -> Definition:
+        return self.functions[stage.func].definitions[stage.number]

@@ -1,0 +1,92 @@
+"""A scheduling directive as data, and the enums that directives take."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from loopc.ir.algorithm import StageId
+
+
+class TailStrategy(Enum):
+    """What a split does when its factor does not divide the extent."""
+
+    RoundUp = auto()
+    GuardWithIf = auto()
+    Predicate = auto()
+    PredicateLoads = auto()
+    PredicateStores = auto()
+    ShiftInwards = auto()
+    ShiftInwardsAndBlend = auto()
+    RoundUpAndBlend = auto()
+    Auto = auto()
+
+
+class MemoryType(Enum):
+    """Where a Func's buffer lives."""
+
+    Auto = auto()
+    Heap = auto()
+    Stack = auto()
+    Register = auto()
+    GPUShared = auto()
+    GPUTexture = auto()
+    LockedCache = auto()
+    VTCM = auto()
+
+
+class Partition(Enum):
+    """Whether a loop is cut into edges and an interior that has no clamp or guard."""
+
+    Auto = auto()
+    Never = auto()
+    Always = auto()
+
+
+class PrefetchBoundStrategy(Enum):
+    """How a prefetch treats addresses outside its buffer."""
+
+    Clamp = auto()
+    GuardWithIf = auto()
+    NonFaulting = auto()
+
+
+class LoopAlignStrategy(Enum):
+    """How `compute_with` lines up loops whose bounds differ."""
+
+    AlignStart = auto()
+    AlignEnd = auto()
+    NoAlign = auto()
+    Auto = auto()
+
+
+class LoopKind(Enum):
+    SERIAL = "for"
+    PARALLEL = "parallel"
+    VECTOR = "vectorized"
+    UNROLLED = "unrolled"
+    GPU_BLOCK = "gpu_block"
+    GPU_THREAD = "gpu_thread"
+
+
+#: The name of `Var.outermost()`: a loop of one iteration around every stage.
+OUTERMOST = "__outermost"
+
+
+@dataclass(frozen=True)
+class Directive:
+    """One call such as `out.split(y, yo, yi, 8)`, in the form that the user wrote.
+
+    `args` are positional, in Halide's order, without trailing defaults. A Var, RVar, Func or
+    input is its name, a Stage is a StageId, a list is a tuple, a factor is an int or an Expr
+    over shapes and Params, and an enum is itself. A LoopLevel is spelled out: `compute_root()`,
+    `compute_inline()`, or `compute_at(func or stage, var)`. `reorder` and its like take their
+    variables one by one, and `rfactor` takes one tuple of (rvar, var) pairs.
+
+    `result` names the Func that `rfactor`, `in_` or `clone_in` makes. For `in_`, `stage.func`
+    may name an input.
+    """
+
+    stage: StageId
+    name: str
+    args: tuple[Any, ...] = ()
+    result: str | None = None

@@ -1,0 +1,11 @@
+"""The errors that a user can cause."""
+
+
+class HalideError(Exception):
+    """A mistake in a pipeline, a schedule or an input. The message gives a way out."""
+
+    __module__ = "loopc"
+
+
+class ScheduleError(HalideError):
+    """A schedule that is illegal for its algorithm. Another schedule may work."""

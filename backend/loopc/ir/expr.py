@@ -1,0 +1,189 @@
+"""Interned expressions: two that are alike are the same object.
+
+`node` builds exactly what it is given, so an algorithm stays as its author wrote it. The
+constructors that simplify are in `build` and `index`, and lowering uses those.
+"""
+
+import weakref
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from loopc.ir.arithmetic import compute, fit
+from loopc.ir.ops import Op
+from loopc.ir.ranges import range_of
+from loopc.ir.types import BOOL, Type
+
+# The bits of `Expr.uses`. The loop at depth d has the bit FIRST_LOOP << d.
+MEMORY, COORDS, ARGS, FIRST_LOOP = 1, 2, 4, 8
+
+
+class LoopVar(NamedTuple):
+    """The counter of the enclosing loop at `depth`, counted from the outermost.
+
+    Depth alone says which loop is meant. The range holds wherever the node is used, so one loop
+    may be referred to with several ranges.
+    """
+
+    depth: int
+    label: str
+    lo: int
+    hi: int
+
+
+class Coord(NamedTuple):
+    """Variable number `place` of a stage, known to lie in [lo, hi]."""
+
+    place: int
+    label: str
+    lo: int
+    hi: int
+
+
+class Expr:
+    """One immutable node. Equality is identity."""
+
+    __slots__ = ("__weakref__", "args", "hi", "lo", "op", "rank", "type", "uses", "value")
+
+    op: Op
+    type: Type
+    args: tuple["Expr", ...]
+    value: Any
+    lo: Any  # lo and hi bound every value that the node can take
+    hi: Any
+    uses: int  # what it depends on, as bits
+    rank: int  # orders operands alike in every process, whatever the Funcs are called
+
+    def __repr__(self) -> str:
+        return f"<Expr {self.op.name} {self.type}{'' if self.value is None else f' {self.value}'}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A flat table, because pickle would recurse once for each term of a long sum.
+        places = {e: place for place, e in enumerate(walk([self]))}
+        return _unflatten, ([(e.op, e.type, [places[a] for a in e.args], e.value) for e in places],)
+
+
+def _unflatten(rows: list[tuple[Op, Type, list[int], Any]]) -> Expr:
+    built: list[Expr] = []
+    for op, type_, places, value in rows:
+        built.append(node(op, type_, tuple(built[place] for place in places), value))
+    return built[-1]
+
+
+class _Entry(weakref.ref[Expr]):
+    __slots__ = ("key",)
+    key: tuple[Any, ...]
+
+
+_table: dict[tuple[Any, ...], _Entry] = {}
+
+
+def _forget(entry: Any, table: dict[tuple[Any, ...], _Entry] = _table) -> None:
+    if table.get(entry.key) is entry:
+        del table[entry.key]
+
+
+def node(op: Op, type_: Type, args: tuple[Expr, ...] = (), value: Any = None) -> Expr:
+    """The one node with these parts. `value` must be hashable."""
+    # Operands are keyed by id, so that a dead entry keeps nothing alive. Floats are keyed by
+    # their bits, since 0.0 == -0.0.
+    key = (op, type_, value.hex() if value.__class__ is float else value, *map(id, args))
+    entry = _table.get(key)
+    if entry is not None and (e := entry()) is not None:
+        return e
+    e = Expr()
+    e.op, e.type, e.args, e.value = op, type_, args, value
+    e.lo, e.hi = range_of(op, type_, args, value)
+    uses, rank = 0, op.real
+    for arg in args:
+        uses |= arg.uses
+        rank = rank * 1_000_003 + arg.rank
+    if op < Op.FMA:
+        uses, rank = _identify(op, value, uses, rank)
+    e.uses, e.rank = uses, rank % 2_305_843_009_213_693_951
+    fresh = _Entry(e, _forget)
+    fresh.key = key
+    if (entry := _table.setdefault(key, fresh)) is not fresh:
+        if (other := entry()) is not None:  # another thread was first
+            return other
+        _table[key] = fresh
+    return e
+
+
+def _identify(op: Op, value: Any, uses: int, rank: int) -> tuple[int, int]:
+    if op is Op.LINEAR or op is Op.CONST:
+        return uses, rank + (hash(value) if value == value else 0)
+    if op is Op.LOAD:
+        return uses | MEMORY, rank
+    if op is Op.LOOP:
+        return FIRST_LOOP << value.depth, 1000 + value.depth
+    if op is Op.COORD:
+        return COORDS, 100 + value.place
+    if op is Op.ARG:
+        return ARGS, zlib.crc32(value.encode(errors="replace"))
+    return uses, rank
+
+
+def const(type_: Type, value: int | float) -> Expr:
+    return node(Op.CONST, type_, (), fit(type_, value))
+
+
+TRUE, FALSE = const(BOOL, 1), const(BOOL, 0)
+
+
+def walk(roots: Iterable[Expr], enter: Callable[[Expr], Any] | None = None) -> list[Expr]:
+    """Each node once, operands before their users. Nodes that `enter` rejects are left out."""
+    order: list[Expr] = []
+    seen: set[Expr] = set()
+    stack: list[tuple[Expr | None, Any]] = [(None, iter(roots))]
+    while stack:
+        for e in stack[-1][1]:
+            if e not in seen:
+                seen.add(e)
+                if enter is not None and not enter(e):
+                    continue
+                if e.args:
+                    stack.append((e, iter(e.args)))
+                    break
+                order.append(e)
+        else:
+            if (done := stack.pop()[0]) is not None:
+                order.append(done)
+    return order
+
+
+def with_args(e: Expr, args: tuple[Expr, ...]) -> Expr:
+    return e if args == e.args else node(e.op, e.type, args, e.value)
+
+
+def rewrite(
+    roots: Sequence[Expr],
+    change: Callable[[Expr, tuple[Expr, ...]], Expr],
+    enter: Callable[[Expr], Any] | None = None,
+) -> tuple[Expr, ...]:
+    """Rebuild from the leaves up. `change` gets each old node with its new operands."""
+    new: dict[Expr, Expr] = {}
+    for e in walk(roots, enter):
+        new[e] = change(e, tuple([new.get(a, a) for a in e.args]))
+    return tuple([new.get(root, root) for root in roots])
+
+
+def evaluate(root: Expr, leaf: Callable[[Expr], Any] = lambda e: None) -> Any:
+    """The value of an expression, or None if unknown. `leaf` gives variables and parameters."""
+    values: dict[Expr, Any] = {}
+    for e in walk([root]):
+        args = [values[a] for a in e.args]
+        if e.op is Op.CONST:
+            result = e.value
+        elif None in args:
+            result = None
+        elif e.op is Op.LINEAR:
+            result = e.value[1] + sum(k * a for k, a in zip(e.value[0], args, strict=True))
+        elif e.op is Op.STRICT:
+            result = args[0]
+        elif e.op < Op.FMA:
+            result = leaf(e)
+        else:
+            result = compute(e.op, e.type, e.args[0].type, args, e.value)
+        values[e] = result
+    return values[root]

@@ -1,0 +1,59 @@
+"""The operations of an expression, with the meaning of each."""
+
+from enum import IntEnum, auto
+
+
+class Op(IntEnum):
+    """Operands of a binary operation have one type. Integers wrap, signed ones too."""
+
+    CONST = auto()  # value: an int (0 or 1 for bool) or a float
+
+    # Found in algorithms only. Coordinates are int32.
+    VAR = auto()  # value: the name of a pure variable
+    RVAR = auto()  # value: the name of a reduction variable, such as "r.x"
+    PARAM = auto()  # value: the name of a scalar parameter
+    SHAPE = auto()  # value: (input or output name, dimension, "min" | "extent" | "stride")
+    CALL = auto()  # args: coordinates; value: (Func name, place in its tuple)
+    READ = auto()  # args: coordinates; value: the name of an input
+    STRICT = auto()  # args[0], with its float arithmetic done exactly as written
+    PRINT = auto()  # args: (result, condition, *shown); value: a text for each item, None if shown
+    REQUIRE = auto()  # as PRINT, but the run fails with that message where the condition is false
+
+    # Found in lowered programs only. Coordinates have the type INDEX.
+    LOOP = auto()  # value: a LoopVar
+    COORD = auto()  # value: a Coord, which stands for a stage's variable until it has loops
+    ARG = auto()  # value: the name of a scalar parameter that is passed at run time
+    LOAD = auto()  # args: coordinates; value: a Storage
+    LINEAR = auto()  # args: atoms; value: (a coefficient for each, a constant)
+    FMA = auto()  # args[0] * args[1] + args[2], rounded once
+
+    CAST = auto()  # to bool: != 0; float to integer: truncates, saturates, and NaN gives 0
+    BITCAST = auto()
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    DIV = auto()  # on integers Euclidean, and by zero gives zero
+    MOD = auto()  # on integers as DIV; on floats a - b * floor(a / b)
+    MIN = auto()  # a if a < b else b, so a NaN in either gives b
+    MAX = auto()  # a if a > b else b
+    EQ = auto()
+    NE = auto()
+    LT = auto()
+    LE = auto()
+    AND = auto()  # AND, OR, XOR and NOT are bitwise, and so logical on bool
+    OR = auto()
+    XOR = auto()
+    NOT = auto()
+    SHL = auto()  # a negative count shifts the other way; one past the width shifts all bits out
+    SHR = auto()  # arithmetic on signed types
+    SELECT = auto()  # args: (condition, if true, if false); both sides are evaluated
+    MATH = auto()  # value: a name in FLOAT_MATHS or BIT_MATHS; the result has the operands' type
+
+
+#: `round` sends ties to even. `pow` and `atan2` take two operands.
+FLOAT_MATHS = frozenset(
+    {"abs", "sqrt", "floor", "ceil", "round", "trunc", "exp", "log", "pow", "erf", "atan2"}
+    | {prefix + name for prefix in ("", "a") for name in ("sin", "cos", "tan")}
+    | {prefix + name for prefix in ("", "a") for name in ("sinh", "cosh", "tanh")}
+)
+BIT_MATHS = frozenset({"popcount", "count_leading_zeros", "count_trailing_zeros"})

@@ -1,0 +1,196 @@
+"""A lowered program: loops around stores, for one set of sizes.
+
+Statements are scalar and their accesses have one coordinate for each dimension. Vectors,
+unrolling and addresses are left to the code generators.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Literal
+
+from loopc.ir.algorithm import Algorithm, StageId
+from loopc.ir.directives import LoopKind, MemoryType, Partition
+from loopc.ir.expr import Expr
+from loopc.ir.layout import Sizes
+from loopc.ir.types import Type
+
+
+class Role(Enum):
+    INPUT = auto()
+    OUTPUT = auto()
+    ROOT = auto()  # passed from one step to a later one; the runtime provides it
+    LOCAL = auto()  # made by an Allocate
+
+
+@dataclass(frozen=True, eq=False)
+class Storage:
+    """One array: an input, or element number `place` of a Func's tuple.
+
+    Coordinate c of dimension d lies at `(c - mins[d]) * strides[d]`. If d is folded, that
+    difference is first taken modulo `extents[d]`. Only a LOCAL has mins that vary, with the loops
+    around its Allocate. Arrays are aligned to their element and never overlap one that is written.
+    """
+
+    name: str
+    type: Type
+    role: Role
+    mins: tuple[Expr, ...]
+    extents: tuple[int, ...]
+    strides: tuple[int, ...]
+    place: int = 0
+    folded: frozenset[int] = frozenset()
+    memory: MemoryType = MemoryType.Auto
+
+    @property
+    def bytes(self) -> int:
+        if 0 in self.extents:
+            return 0
+        spans = (abs(s) * (n - 1) for n, s in zip(self.extents, self.strides, strict=True))
+        return (1 + sum(spans)) * self.type.bytes
+
+    def __repr__(self) -> str:
+        return f"<Storage {self.name} {self.type}{list(self.extents)}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """Evaluate all the values, then write each to its storage. `atomic` makes that one step."""
+
+    stage: StageId
+    storages: tuple[Storage, ...]
+    index: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+    atomic: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class For:
+    """Run `body` with the LOOP nodes of this `depth` at min, min + 1, ... for `extent` steps.
+
+    An extent below one runs nothing. Vector and unrolled loops have constant bounds.
+    """
+
+    stage: StageId
+    name: str
+    depth: int
+    min: Expr
+    extent: Expr
+    kind: LoopKind
+    body: "Block"
+    partition: Partition = Partition.Auto
+
+
+@dataclass(frozen=True, eq=False)
+class If:
+    condition: Expr
+    body: "Block"
+    otherwise: "Block" = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Allocate:
+    storages: tuple[Storage, ...]
+    body: "Block"
+
+
+@dataclass(frozen=True, eq=False)
+class Produce:
+    """The loops of one stage, or of several that `compute_with` joined."""
+
+    stages: tuple[StageId, ...]
+    body: "Block"
+
+
+@dataclass(frozen=True, eq=False)
+class Prefetch:
+    """Hint that a point will be read. It may lie outside the storage."""
+
+    storage: Storage
+    index: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Message:
+    """The label of an Event that the user asked for.
+
+    For "print" and "require", each None in `parts` takes the next argument. For "store" and
+    "load", `parts` is (name, place in the tuple), and the arguments are coordinates and a value.
+    """
+
+    kind: Literal["print", "require", "store", "load"]
+    parts: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Event:
+    """Hand values to Python, under a label that may be any object."""
+
+    label: Any
+    args: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """Write a number to this thread's cell, for a sampling profiler to see."""
+
+    number: int
+
+
+Statement = Store | For | If | Allocate | Produce | Prefetch | Event | Mark
+Block = tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class Note:
+    """What became of an optimisation or a directive: done, or declined for the reason given."""
+
+    func: str
+    topic: Literal["slide", "fold", "tail", "vector", "storage"]
+    done: bool
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """`steps` run in order, and each is compiled on its own."""
+
+    steps: tuple[Produce, ...]
+    storages: tuple[Storage, ...]  # all but the LOCAL ones
+    algorithm: Algorithm  # with the Funcs that the schedule added
+    sizes: Sizes
+    fixed: Mapping[str, int | float]  # Params that a bound depends on; the rest are ARG nodes
+    notes: tuple[Note, ...] = ()
+
+
+def children(statement: Statement) -> Block:
+    if isinstance(statement, If):
+        return statement.body + statement.otherwise
+    return statement.body if isinstance(statement, For | Allocate | Produce) else ()
+
+
+def statements(block: Block) -> Iterator[Statement]:
+    """Every statement, each before those inside it."""
+    stack = list(reversed(block))
+    while stack:
+        statement = stack.pop()
+        yield statement
+        stack.extend(reversed(children(statement)))
+
+
+def expressions(statement: Statement) -> tuple[Expr, ...]:
+    """The expressions of the statement itself, without those of its body."""
+    match statement:
+        case Store():
+            return statement.index + statement.values
+        case For():
+            return statement.min, statement.extent
+        case If():
+            return (statement.condition,)
+        case Allocate():
+            return tuple(low for storage in statement.storages for low in storage.mins)
+        case Prefetch():
+            return statement.index
+        case Event():
+            return statement.args
+    return ()

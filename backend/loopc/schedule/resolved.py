@@ -1,0 +1,131 @@
+"""What a list of directives comes to: the loops of each stage and the place of each Func."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from loopc.ir.algorithm import Algorithm, StageId
+from loopc.ir.directives import LoopAlignStrategy, LoopKind, MemoryType, Partition, TailStrategy
+from loopc.ir.expr import Expr
+
+
+@dataclass(frozen=True)
+class Split:
+    """`old` becomes `outer * factor + inner`. Either new name may be the old one again."""
+
+    old: str
+    outer: str
+    inner: str
+    factor: Expr
+    tail: TailStrategy = TailStrategy.Auto
+
+
+@dataclass(frozen=True)
+class Fuse:
+    inner: str
+    outer: str
+    fused: str
+
+
+@dataclass(frozen=True)
+class Rename:
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Dim:
+    """One loop of a stage. `reduction` says that it comes from an RVar."""
+
+    name: str
+    kind: LoopKind = LoopKind.SERIAL
+    reduction: bool = False
+    partition: Partition = Partition.Auto
+
+
+class Level(NamedTuple):
+    """The loop `var` of `func`: in stage `number`, or else in each stage that has such a loop."""
+
+    func: str
+    var: str
+    number: int | None = None
+
+
+ROOT = Level("", "root")
+INLINE = Level("", "inline")
+
+
+@dataclass(frozen=True)
+class ComputeWith:
+    """Share the loops of `parent`, from the outermost down to `var`."""
+
+    parent: StageId
+    var: str
+    align: tuple[tuple[str, LoopAlignStrategy], ...] = ()
+
+
+@dataclass(frozen=True)
+class PrefetchRequest:
+    """In the loop `at`, fetch what `source` must supply `offset` iterations of `ahead` later."""
+
+    source: str
+    at: str
+    ahead: str
+    offset: Expr
+
+
+@dataclass(frozen=True)
+class StageSchedule:
+    """`changes` lead from `Definition.variables` to `dims`: innermost first, without OUTERMOST."""
+
+    dims: tuple[Dim, ...]
+    changes: tuple[Split | Fuse | Rename, ...] = ()
+    atomic: bool = False
+    allow_races: bool = False
+    compute_with: ComputeWith | None = None
+    prefetches: tuple[PrefetchRequest, ...] = ()
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`bound` sets min and extent, `bound_extent` the extent, and `align_*` the modulus.
+
+    With a remainder both ends are aligned (`align_bounds`); without, only the extent is.
+    """
+
+    var: str
+    min: Expr | None = None
+    extent: Expr | None = None
+    modulus: Expr | None = None
+    remainder: Expr | None = None
+
+
+@dataclass(frozen=True)
+class StorageDim:
+    var: str
+    align: Expr | None = None
+    fold: Expr | None = None
+    bound: Expr | None = None
+
+
+@dataclass(frozen=True)
+class FuncSchedule:
+    """Outputs are at ROOT. An INLINE Func with updates runs in its consumer's innermost loop."""
+
+    stages: tuple[StageSchedule, ...]
+    storage: tuple[StorageDim, ...]  # innermost first
+    compute: Level = INLINE
+    store: Level | None = None  # None: where it is computed
+    hoist: Level | None = None
+    bounds: tuple[Bound, ...] = ()
+    memory: MemoryType = MemoryType.Auto
+    trace_loads: bool = False
+    trace_stores: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Resolved:
+    """A schedule that passed every check that needs no sizes."""
+
+    algorithm: Algorithm  # with rfactor, in_ and clone_in replayed
+    funcs: dict[str, FuncSchedule]
+    reassociated: frozenset[str] = field(default_factory=frozenset)  # float sums in a new order
