@@ -1,0 +1,44 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+DEBIAN_PACKAGES = {
+    "mlir-opt-22": "mlir-22-tools",
+    "mlir-translate-22": "mlir-22-tools",
+    "qemu-aarch64": "qemu-user",
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """Keep the code cache and trial histories of the tests away from the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        for kind in ("CACHE", "DATA", "STATE"):
+            patch.setenv(f"XDG_{kind}_HOME", str(tmp_path_factory.mktemp(kind.lower())))
+        yield
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Find a system program, or skip the test with a hint."""
+
+    def find(name):
+        if path := shutil.which(name):
+            return path
+        pytest.skip(f"needs {name}: apt-get install {DEBIAN_PACKAGES.get(name, name)}")
+
+    return find
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"a skipped test fails CI: {report.longrepr}"
+    return report
