@@ -1,0 +1,314 @@
+"""What to compile for: Halide's Target, and what it comes to for lowering and LLVM."""
+
+import copy
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, Literal
+
+from loopc.ir.errors import HalideError
+from loopc.ir.host import host
+from loopc.ir.target_names import DeviceAPI as DeviceAPI
+from loopc.ir.target_names import TargetArch as TargetArch
+from loopc.ir.target_names import TargetFeature as TargetFeature
+from loopc.ir.target_names import TargetOS as TargetOS
+from loopc.ir.target_names import TargetProcessorTune as TargetProcessorTune
+
+_F = TargetFeature
+_WORDS: dict[str, Any] = {
+    member.value: member
+    for kind in (TargetOS, TargetArch, TargetProcessorTune, TargetFeature)
+    for member in kind
+}
+_AVX512 = frozenset(f for f in _F if f.value.startswith("avx512"))
+_DEVICES = {
+    DeviceAPI.CUDA: _F.CUDA,
+    DeviceAPI.OpenCL: _F.OpenCL,
+    DeviceAPI.Metal: _F.Metal,
+    DeviceAPI.Vulkan: _F.Vulkan,
+    DeviceAPI.Hexagon: _F.HVX,
+}
+_OTHER_GPUS = frozenset({_F.OpenCL, _F.Metal, _F.Vulkan, _F.D3D12Compute, _F.WebGPU})
+_LACKING = _OTHER_GPUS | {_F.HVX, _F.NoNEON, _F.AVX512_KNL}
+_TRIPLES = {
+    (TargetArch.X86, TargetOS.Linux): "x86_64-unknown-linux-gnu",
+    (TargetArch.X86, TargetOS.OSX): "x86_64-apple-macosx11.0",
+    (TargetArch.ARM, TargetOS.Linux): "aarch64-unknown-linux-gnu",
+    (TargetArch.ARM, TargetOS.OSX): "arm64-apple-macosx11.0",
+}
+_EXAMPLES = (
+    '"host", "x86-64-linux-avx2", "x86-64-linux-sse41", "arm-64-linux", "arm-64-osx", '
+    '"host-cuda" or "amdgpu-gfx90a"'
+)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A CPU in LLVM's terms. `features` is a list such as "+avx2,+fma"."""
+
+    arch: Literal["x86", "arm"]
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    fma: bool
+
+
+@dataclass(frozen=True)
+class Gpu:
+    vendor: Literal["nvidia", "amd"]
+    chip: str  # "sm_80" or "gfx90a"
+
+
+class Target:
+    """A machine to compile for, such as `Target("host")` or `Target("x86-64-linux-avx2")`.
+
+    `Target(os, arch, bits, [tune], [features])` works too. `options` go to a GPU's back end.
+    """
+
+    __module__ = "loopc"
+
+    def __init__(self, *parts: Any, options: Mapping[str, Any] | None = None) -> None:
+        self.os, self.arch, self.bits = TargetOS.OSUnknown, TargetArch.ArchUnknown, 0
+        self.processor_tune = TargetProcessorTune.TuneGeneric
+        self._features: frozenset[TargetFeature] = frozenset()
+        self._amd_chip = ""
+        if not isinstance(options, Mapping | None):
+            raise HalideError(f"A Target's options are a dict of names to values, not {options!r}.")
+        self._options = tuple(sorted((options or {}).items()))
+        if len(parts) == 1 and isinstance(parts[0], str):
+            self._parse(parts[0])
+        elif len(parts) == 1 and isinstance(parts[0], Target):
+            vars(self).update(vars(parts[0]), _options=self._options or parts[0]._options)
+        else:
+            for part in parts:
+                for item in part if isinstance(part, list | tuple) else [part]:
+                    self._take(item)
+
+    def _take(self, item: Any) -> None:
+        match item:
+            case TargetOS():
+                self.os = item
+            case TargetArch():
+                self.arch = item
+            case TargetProcessorTune():
+                self.processor_tune = item
+            case TargetFeature():
+                self._features |= {item}
+            case 0 | 32 | 64:
+                self.bits = item
+            case _:
+                raise HalideError(f"{item!r} is no part of a Target. Try {_EXAMPLES}.")
+
+    def _parse(self, name: str) -> None:
+        words = name.strip().split("-") if name.strip() else ["host"]
+        here = host()
+        self.os, self.arch, self.bits = here.os, here.arch, 64
+        if not any(isinstance(_WORDS.get(word), TargetArch) for word in words):
+            self.processor_tune, self._features = here.tune, here.features
+        for before, word in zip(["", *words], words, strict=False):
+            if before == "amdgpu" and re.fullmatch("gfx[0-9][0-9a-f]{2,3}", word):
+                self._amd_chip = word
+            elif word in ("0", "32", "64"):
+                self.bits = int(word)
+            elif word in _WORDS:
+                self._take(_WORDS[word])
+            elif word != "amdgpu" and (word != "host" or before):
+                raise HalideError(f"{word!r} in the target {name!r} is unknown. Try {_EXAMPLES}.")
+        if "amdgpu" in words and not self._amd_chip:
+            raise HalideError(f'The target {name!r} needs a chip, as in "amdgpu-gfx90a".')
+
+    def _state(self) -> tuple[Any, ...]:
+        return self.os, self.arch, self.bits, self.processor_tune, self._features, self._amd_chip
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Target):
+            return NotImplemented
+        return self._state() == other._state() and self._options == other._options
+
+    def __hash__(self) -> int:
+        return hash(self._state())
+
+    def to_string(self) -> str:
+        words = [self.arch.value, str(self.bits), self.os.value]
+        if self.processor_tune is not TargetProcessorTune.TuneGeneric:
+            words.append(self.processor_tune.value)
+        words += sorted(feature.value for feature in self._features)
+        return "-".join([*words, "amdgpu", self._amd_chip] if self._amd_chip else words)
+
+    __str__ = to_string
+
+    def __repr__(self) -> str:
+        options = f", options={dict(self._options)!r}" if self._options else ""
+        return f"Target({self.to_string()!r}{options})"
+
+    @staticmethod
+    def validate_target_string(name: str) -> bool:
+        try:
+            Target(name)
+        except HalideError:
+            return False
+        return True
+
+    def has_feature(self, feature: TargetFeature) -> bool:
+        return feature in self._features
+
+    def features_any_of(self, features: Iterable[TargetFeature]) -> bool:
+        return not self._features.isdisjoint(features)
+
+    def features_all_of(self, features: Iterable[TargetFeature]) -> bool:
+        return self._features.issuperset(features)
+
+    def set_feature(self, f: TargetFeature, value: bool = True) -> None:
+        self.set_features([f], value)
+
+    def set_features(self, features: Iterable[TargetFeature], value: bool = True) -> None:
+        chosen = frozenset(features)
+        self._features = self._features | chosen if value else self._features - chosen
+
+    def with_feature(self, feature: TargetFeature) -> "Target":
+        changed = copy.copy(self)
+        changed.set_feature(feature)
+        return changed
+
+    def without_feature(self, feature: TargetFeature) -> "Target":
+        changed = copy.copy(self)
+        changed.set_feature(feature, False)
+        return changed
+
+    def has_gpu_feature(self) -> bool:
+        return self.gpu is not None or self.features_any_of(_OTHER_GPUS)
+
+    def has_large_buffers(self) -> bool:
+        """Always so with 64 bits: no feature is needed."""
+        return self.bits == 64
+
+    def maximum_buffer_size(self) -> int:
+        return 2**63 - 1 if self.has_large_buffers() else 2**31 - 1
+
+    def supported(self) -> bool:
+        """Whether code can be generated for it."""
+        known = (self.arch, self.os) in _TRIPLES and self.bits == 64
+        return known and not self.features_any_of(_LACKING)
+
+    def supports_type(self, type: Any, device: DeviceAPI | None = None) -> bool:
+        """True of every type that the language has."""
+        return True
+
+    def supports_device_api(self, device: DeviceAPI) -> bool:
+        if device is DeviceAPI.Default_GPU:
+            return self.has_gpu_feature()
+        return device is DeviceAPI.Host or self.has_feature(_DEVICES[device])
+
+    def natural_vector_size(self, type: Any) -> int:
+        """How many values of `type` fill one vector register."""
+        size: int = type.bytes() if callable(type.bytes) else type.bytes
+        is_float = type.is_float() if callable(type.is_float) else type.is_float
+        if is_float and self.machine.vector_bytes == 16 and self.has_feature(_F.AVX):
+            return 32 // size  # AVX widens floats alone
+        return self.machine.vector_bytes // size
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        return MappingProxyType(dict(self._options))
+
+    @property
+    def machine(self) -> Machine:
+        if not self.supported():
+            raise HalideError(
+                f"loopc cannot generate code for {self}. It has 64-bit x86 and ARM on Linux and "
+                f"macOS, CUDA and AMD GPUs: try {_EXAMPLES}."
+            )
+        return _machine(self.arch, self.os, self.processor_tune, self._features)
+
+    @property
+    def gpu(self) -> Gpu | None:
+        if self._amd_chip:
+            return Gpu("amd", self._amd_chip)
+        if _F.CUDA not in self._features:
+            return None
+        names = (f.value for f in self._features if f.value.startswith("cuda_capability_"))
+        # The driver compiles PTX for any newer card, so the least capability named is the one.
+        return Gpu("nvidia", f"sm_{min((int(n.split('_')[-1]) for n in names), default=70)}")
+
+    def missing_here(self) -> list[str]:
+        """What this machine lacks to run the target's CPU code."""
+        here = host()
+        if (self.arch, self.os) != (here.arch, here.os):
+            return [f"{self.arch.value}-64-{self.os.value}"]
+        return sorted(f.value for f in _instruction_sets(self.arch, self._features) - here.features)
+
+
+def _instruction_sets(arch: TargetArch, named: frozenset[TargetFeature]) -> set[TargetFeature]:
+    """The features that generated code may use, with those that they imply."""
+    if arch is TargetArch.ARM:
+        return set(named & {_F.ARMDotProd, _F.ARMFp16})
+    used = set(named & {_F.SSE41, _F.AVX, _F.AVX2, _F.FMA, _F.F16C})
+    if named & _AVX512:
+        used |= {_F.AVX512, _F.AVX2}
+    if named & _AVX512 - {_F.AVX512, _F.AVX512_Skylake}:
+        used.add(_F.AVX512_Cannonlake)
+    if _F.AVX2 in used:
+        used |= {_F.FMA, _F.F16C}
+    if used & {_F.FMA, _F.F16C}:
+        used.add(_F.AVX)
+    if _F.AVX in used:
+        used.add(_F.SSE41)
+    return used
+
+
+@functools.cache
+def _machine(
+    arch: TargetArch, system: TargetOS, tune: TargetProcessorTune, named: frozenset[TargetFeature]
+) -> Machine:
+    triple, used = _TRIPLES[arch, system], _instruction_sets(arch, named)
+    if arch is TargetArch.ARM:
+        extras = {_F.ARMDotProd: ",+dotprod", _F.ARMFp16: ",+fullfp16"}
+        features = "+neon" + "".join(word for f, word in extras.items() if f in used)
+        cpu = "apple-m1" if system is TargetOS.OSX else "generic"
+        return Machine("arm", triple, cpu, features, 16, True)
+    zen = tune.value.removeprefix("tune_") if tune.value.startswith("tune_znver") else ""
+    if _F.AVX512 in used:
+        newer = _F.AVX512_Cannonlake in used
+        cpu = "cannonlake" if newer else "skylake-avx512"
+        cpu = zen if newer and zen >= "znver4" else cpu
+        return Machine("x86", triple, cpu, "-prefer-256-bit", 64, True)
+    if _F.AVX2 in used:
+        # A model's name also turns its instructions on, and only AMD's chips have SSE4a.
+        return Machine("x86", triple, min(zen, "znver3") or "haswell", "-sse4a", 32, True)
+    extras = {_F.SSE41: "+sse4.1", _F.AVX: "+avx", _F.FMA: "+fma", _F.F16C: "+f16c"}
+    features = ",".join(word for f, word in extras.items() if f in used)
+    return Machine("x86", triple, "x86-64", features, 16, _F.FMA in used)
+
+
+def as_target(target: "Target | str | None") -> Target:
+    """A private copy of what the user gave. None stands for `HL_JIT_TARGET`, or else the host."""
+    if target is None:
+        return get_jit_target_from_environment().without_feature(_F.JIT)
+    if not isinstance(target, Target | str):
+        raise HalideError(f"A target is a Target or a string such as {_EXAMPLES}, not {target!r}.")
+    made = Target(target)
+    return as_target(None) if made == Target() else made
+
+
+def get_host_target() -> Target:
+    """This machine's CPU."""
+    return Target("host")
+
+
+def get_target_from_environment() -> Target:
+    """The target that `HL_TARGET` names, or else the host."""
+    return Target(os.environ.get("HL_TARGET", "host"))
+
+
+def get_jit_target_from_environment() -> Target:
+    """The target that `HL_JIT_TARGET` names, or else the host."""
+    return Target(os.environ.get("HL_JIT_TARGET", "host")).with_feature(_F.JIT)
+
+
+def target_feature_for_device_api(device: DeviceAPI) -> TargetFeature:
+    """The feature that a target needs to run loops on `device`."""
+    return _DEVICES.get(device, _F.FeatureEnd)
