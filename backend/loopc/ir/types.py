@@ -13,6 +13,10 @@ class Type(NamedTuple):
     def __str__(self) -> str:
         return self.code if self.code in ("bool", "index") else f"{self.code}{self.bits}"
 
+    def __reduce__(self) -> Any:
+        # INDEX is told by identity, so it must come back from a pickle as itself.
+        return "INDEX" if self.code == "index" else (Type, tuple(self))
+
     @property
     def bytes(self) -> int:
         return (self.bits + 7) // 8

@@ -1,0 +1,133 @@
+"""The interval that an expression covers while some of its variables range over intervals.
+
+Shrinking the variables' intervals never widens a result. Bounds inference leans on that: what
+a Func needs in one iteration of a loop lies within what it needs in the whole loop.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from loopc.ir import build, index
+from loopc.ir.expr import Expr, const, walk
+from loopc.ir.ops import Op
+from loopc.ir.types import BOOL, INDEX
+
+
+class Interval(NamedTuple):
+    """Both ends are included."""
+
+    lo: Expr
+    hi: Expr
+
+    @property
+    def extent(self) -> Expr:
+        return index.weighted([(self.hi, 1), (self.lo, -1)], 1)
+
+    @property
+    def uses(self) -> int:
+        return self.lo.uses | self.hi.uses
+
+
+Box = tuple[Interval, ...]
+
+
+def between(lo: int, hi: int) -> Interval:
+    return Interval(index.number(lo), index.number(hi))
+
+
+def union(a: Interval, b: Interval) -> Interval:
+    return a if a == b else Interval(index.minimum(a.lo, b.lo), index.maximum(a.hi, b.hi))
+
+
+def union_boxes(a: Box | None, b: Box) -> Box:
+    return b if a is None else tuple(map(union, a, b))
+
+
+def intervals(
+    roots: Sequence[Expr],
+    varying: int,
+    leaf: Callable[[Expr], Interval | None],
+    loadable: Callable[[Expr], bool] = lambda load: False,
+) -> list[Interval]:
+    """Bound each root over the nodes that have a `varying` bit.
+
+    `leaf` gives a variable's interval, or None for its cached range. A load at a single point
+    stays in the result if it is `loadable`.
+    """
+    table: dict[Expr, Interval] = {}
+    spread: set[Expr] = set()  # the nodes that depend on more than single points
+    for e in walk(roots, lambda e: e.uses & varying):
+        if not e.args and e.op is not Op.LOAD:
+            found = leaf(e)
+            if found is None or found.lo is not found.hi:
+                spread.add(e)
+        else:
+            args = [table.get(a) or Interval(a, a) for a in e.args]
+            if spread.isdisjoint(e.args) and (e.op is not Op.LOAD or loadable(e)):
+                point = build.rebuild(e, tuple([arg.lo for arg in args]))
+                found = Interval(point, point)
+            else:
+                spread.add(e)
+                found = _monotone(e, args)
+        table[e] = found or Interval(const(e.type, e.lo), const(e.type, e.hi))
+    return [table.get(root) or Interval(root, root) for root in roots]
+
+
+def _monotone(e: Expr, args: list[Interval]) -> Interval | None:
+    """Apply the node to the ends of its operands, if it only rises or falls with each."""
+    if e.op is Op.LINEAR:
+        pairs = list(zip(args, e.value[0], strict=True))
+        return Interval(
+            index.weighted([(a.lo if k > 0 else a.hi, k) for a, k in pairs], e.value[1]),
+            index.weighted([(a.hi if k > 0 else a.lo, k) for a, k in pairs], e.value[1]),
+        )
+    if e.op is Op.SELECT and e.type is INDEX:
+        return union(args[1], args[2])
+    rising = _directions(e)
+    if rising is None:
+        return None
+    ends = [arg if up else Interval(arg.hi, arg.lo) for arg, up in zip(args, rising, strict=True)]
+    return Interval(*(build.rebuild(e, operands) for operands in zip(*ends, strict=True)))
+
+
+def _directions(e: Expr) -> tuple[bool, ...] | None:
+    """For each operand, whether the result rises with it. None if there is no one answer."""
+    if e.type == BOOL or e.op is Op.LOAD:
+        return None
+    floats = [side for side in (e, *e.args) if side.type.is_float]
+    if not all(math.isfinite(side.lo) and math.isfinite(side.hi) for side in floats):
+        return None
+    a, b = e.args[0], e.args[1 if len(e.args) > 1 else 0]
+    if e.op in (Op.MIN, Op.MAX):
+        return True, True
+    if e.op is Op.CAST:
+        exact = floats or a.type is INDEX or build.holds_value(a, e.type)
+        return (True,) if exact and (a.type is not INDEX or _fits_coordinate(e)) else None
+    if not floats and build.may_wrap(e):
+        return None
+    match e.op:
+        case Op.ADD | Op.SUB:
+            return True, e.op is Op.ADD
+        case Op.MUL | Op.FMA:
+            with_a, with_b = _sign(b, a), _sign(a, b)
+            if with_a is not None and with_b is not None:
+                return (with_a, with_b, True)[: len(e.args)]
+        case Op.DIV if b.op is Op.CONST and b.value:
+            return b.value > 0, True
+        case Op.SHL | Op.SHR if b.op is Op.CONST:
+            return True, True
+        case Op.MATH if e.value in ("floor", "ceil", "round", "trunc", "sqrt"):
+            return (True,)
+    return None
+
+
+def _fits_coordinate(e: Expr) -> bool:
+    return e.type.is_float or build.holds_value(e.args[0], e.type)
+
+
+def _sign(factor: Expr, other: Expr) -> bool | None:
+    """Whether a product rises with `other`. A constant does not move, so either answer will do."""
+    if factor.lo >= 0 or other.op is Op.CONST:
+        return True
+    return False if factor.hi <= 0 else None

@@ -1,0 +1,177 @@
+"""The body of a stage: its definition, with inlined Funcs written out and sizes put in."""
+
+from collections.abc import Generator
+
+from loopc.ir import build, index
+from loopc.ir.algorithm import StageId
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import ARGS, COORDS, FALSE, MEMORY, Coord, Expr, const, node, walk
+from loopc.ir.ops import Op
+from loopc.ir.program import Message, Storage
+from loopc.ir.types import I32, INDEX, Type
+from loopc.lower.context import Context, Restart
+from loopc.lower.contraction import contracted
+from loopc.lower.tree import Body, Effect, Source
+from loopc.lower.value_ranges import clamp_loads
+
+#: Operations that repeated inlining may add to one stage. Each Func's first copy is free.
+INLINING_LIMIT = 60_000
+#: A table may be this long and still be indexed by data and a run-time Param together.
+_TABLE_LIMIT = 1 << 16
+
+_Call = tuple[str, tuple[Expr, ...]]
+_Expansion = Generator[_Call, tuple[Expr, ...], tuple[Expr, ...]]
+
+
+def stage_body(context: Context, stage: StageId, ranges: list[tuple[int, int]]) -> Body:
+    """`ranges` holds every value that each of the stage's variables takes."""
+    definition = context.algorithm.definition(stage)
+    variables = {
+        name: build.cast(I32, node(Op.COORD, INDEX, (), Coord(place, name, *ranges[place])))
+        for place, name in enumerate(definition.variables)
+    }
+    inliner = _Inliner(context, stage)
+    *results, predicate = inliner.run(
+        (*definition.args, *definition.values, definition.predicate), variables
+    )
+    at = inliner.coordinates(stage.func, results[: len(definition.args)])
+    values = tuple(results[len(at) :])
+    effects = tuple(inliner.effects)
+    nodes = walk([*at, *values, predicate, *(e for fx in effects for e in (fx[0], *fx.args))])
+    limits = [c.args[0] for c in build.conjuncts(predicate) if _is_limit(c)]
+    unconditional = set(walk([predicate])) if limits else set()
+    reads: dict[str, list[dict[Expr, None]]] = {}
+    for e in nodes:
+        if e.op is Op.LOAD:
+            sides = reads.setdefault(e.value.name, [{} for _ in e.args])
+            for side, coordinate in zip(sides, e.args, strict=True):
+                side[_narrowed(coordinate, [] if e in unconditional else limits)] = None
+    return Body(
+        at,
+        values,
+        predicate,
+        effects,
+        {name: tuple(map(tuple, sides)) for name, sides in reads.items()},
+        tuple((_narrowed(coordinate, limits),) for coordinate in at),
+        len(nodes),
+    )
+
+
+def _is_limit(condition: Expr) -> bool:
+    return condition.op is Op.LE and condition.args[0].type is INDEX and condition.uses == COORDS
+
+
+def _narrowed(coordinate: Expr, limits: list[Expr]) -> Expr:
+    """Bound a coordinate by a `where`: under `x + r <= 9`, `x + r + 1` is at most 10."""
+    result = coordinate
+    for limit in limits:  # limit <= 0
+        atom, factor = next(iter(index.terms(limit)[0].items()))
+        scale, rest = divmod(index.terms(coordinate)[0].get(atom, 0), factor)
+        edge = index.sub(coordinate, index.times(limit, scale))
+        if scale and not rest and edge.uses in (0, COORDS):
+            result = (index.minimum if scale > 0 else index.maximum)(result, edge)
+    return result
+
+
+class _Inliner:
+    def __init__(self, context: Context, stage: StageId) -> None:
+        self.context, self.stage = context, stage
+        self.effects: dict[Effect, None] = {}
+        self.inlined: dict[_Call, tuple[Expr, ...]] = {}
+        self.cost: dict[str, int] = {}  # of each Func's copies after the first
+        self.spent = 0
+
+    def run(self, roots: tuple[Expr, ...], variables: dict[str, Expr]) -> tuple[Expr, ...]:
+        """Expand with a stack of generators, since chains of inlined Funcs may be long."""
+        stack: list[tuple[_Call | None, _Expansion]] = [(None, self._expand(roots, variables))]
+        result: tuple[Expr, ...] | None = None
+        while stack:
+            try:
+                call = next(stack[-1][1]) if result is None else stack[-1][1].send(result)
+            except StopIteration as done:
+                result = done.value
+                if (finished := stack.pop()[0]) is not None:
+                    self.inlined[finished] = done.value
+                continue
+            function = self.context.algorithm.functions[call[0]]
+            self._charge(call[0], len(function.definitions[0].nodes), stack)
+            arguments = dict(zip(function.args, call[1], strict=True))
+            stack.append((call, self._expand(function.definitions[0].values, arguments)))
+            result = None
+        assert result is not None
+        return result
+
+    def _charge(self, name: str, size: int, stack: list[tuple[_Call | None, _Expansion]]) -> None:
+        cost = size if name in self.cost else 0
+        self.cost[name] = self.cost.get(name, 0) + cost
+        self.spent += cost
+        if self.spent > INLINING_LIMIT:
+            chain = [call[0] for call, _ in stack if call] + [name]
+            worst = max(self.cost, key=self.cost.__getitem__)
+            raise ScheduleError(
+                f"Inlining into {self.stage} takes more than {INLINING_LIMIT:,} operations a "
+                f"point, most of them copies of {worst}. Store a Func on the way there, as with "
+                f"{chain[(len(chain) - 1) // 2]}.compute_root()."
+            )
+
+    def _expand(self, roots: tuple[Expr, ...], variables: dict[str, Expr]) -> _Expansion:
+        context = self.context
+        steps, results = contracted(roots, context.target.machine.fma)
+        made: list[Expr] = []
+        for op, type_, places, value in steps:
+            args = tuple([made[place] for place in places])
+            if op >= Op.FMA or op is Op.CONST:
+                e = build.apply(op, type_, args, value)
+            elif op is Op.VAR or op is Op.RVAR:
+                e = variables[value]
+            elif op is Op.CALL and value[0] in context.inlined:
+                call = value[0], args
+                e = (self.inlined.get(call) or (yield call))[value[1]]
+            elif op is Op.CALL:
+                e = self._load(type_, Source(*value), args)
+            elif op is Op.READ:
+                e = self._load(type_, context.inputs.get(value) or Source(value, 0), args)
+            elif op is Op.SHAPE:
+                e = const(type_, context.shape(*value))
+            elif op is Op.PARAM and value in context.choices.fixed:
+                e = const(type_, context.parameter(value))
+            elif op is Op.PARAM:
+                e = node(Op.ARG, type_, (), value)
+            else:
+                e, condition = args[0], args[1] if op is Op.PRINT else build.negate(args[1])
+                if condition is not FALSE:
+                    message = Message("print" if op is Op.PRINT else "require", value)
+                    self.effects[Effect(condition, message, args[2:])] = None
+            made.append(e)
+        return tuple(made[place] for place in results)
+
+    def _load(self, type_: Type, source: Source | Storage, args: tuple[Expr, ...]) -> Expr:
+        return node(Op.LOAD, type_, self.coordinates(source.name, args), source)
+
+    def coordinates(self, name: str, args: list[Expr] | tuple[Expr, ...]) -> tuple[Expr, ...]:
+        found = []
+        for dimension, arg in enumerate(args):
+            e = build.cast(INDEX, arg)
+            if e.uses & MEMORY and not self._inside_input(name, dimension, e):
+                e = clamp_loads(self.context, e)
+            if e.uses & ARGS and not self._inside_input(name, dimension, e):
+                self._fix_parameters(e, is_input=name in self.context.algorithm.inputs)
+            found.append(e)
+        return tuple(found)
+
+    def _inside_input(self, name: str, dimension: int, e: Expr) -> bool:
+        if (layout := self.context.sizes.inputs.get(name)) is None:
+            return False
+        start = layout.mins[dimension]
+        return bool(start <= e.lo and e.hi < start + layout.extents[dimension])
+
+    def _fix_parameters(self, coordinate: Expr, *, is_input: bool) -> None:
+        """Specialise on the Params that the region read depends on."""
+        atoms = [
+            atom
+            for atom in index.terms(coordinate)[0]
+            if is_input or not atom.uses & MEMORY or atom.hi - atom.lo >= _TABLE_LIMIT
+        ]
+        if names := {e.value for e in walk(atoms, lambda e: e.uses & ARGS) if e.op is Op.ARG}:
+            self.context.choices.fixed |= names
+            raise Restart

@@ -1,0 +1,89 @@
+"""What one attempt at lowering knows, and the decisions that make it start again."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from loopc.ir import index
+from loopc.ir.algorithm import StageId
+from loopc.ir.errors import HalideError, ScheduleError
+from loopc.ir.expr import Expr, evaluate
+from loopc.ir.layout import Sizes
+from loopc.ir.ops import Op
+from loopc.ir.program import Note, Role, Storage
+from loopc.ir.target import Target
+from loopc.ir.text import show
+from loopc.schedule.resolved import INLINE, Resolved
+
+
+class Restart(Exception):
+    """A producer showed that a choice made for its consumers was wrong. `Choices` now has it."""
+
+
+@dataclass
+class Choices:
+    fixed: set[str] = field(default_factory=set)  # Params that a region depends on
+    no_warm_up: set[tuple[StageId, str]] = field(default_factory=set)
+    no_padding: set[StageId] = field(default_factory=set)
+
+
+class Context:
+    def __init__(self, resolved: Resolved, sizes: Sizes, target: Target, choices: Choices) -> None:
+        self.resolved, self.sizes, self.target, self.choices = resolved, sizes, target, choices
+        self.algorithm = resolved.algorithm
+        self.fixed: dict[str, int | float] = {}
+        self.notes: dict[Note, None] = {}
+        self.value_ranges: dict[tuple[str, int], tuple[Any, Any]] = {}
+        self.inlined = {
+            name
+            for name, function in self.algorithm.functions.items()
+            if resolved.funcs[name].compute == INLINE
+            and len(function.definitions) == 1
+            and name not in self.algorithm.outputs
+        }
+        self.inputs = {
+            name: Storage(name, i.type, Role.INPUT, tuple(map(index.number, at.mins)), *at[1:])
+            for name, i in self.algorithm.inputs.items()
+            if (at := sizes.inputs.get(name)) is not None
+        }
+
+    def note(self, func: str, topic: Any, done: bool, text: str) -> None:
+        self.notes[Note(func, topic, done, text)] = None
+
+    def parameter(self, name: str) -> int | float:
+        """A Param's value, which the program is from now on specialised on."""
+        if name not in self.sizes.parameters:
+            raise HalideError(
+                f"A loop bound depends on the Param {name}, which has no value. "
+                f"Call {name}.set(...) or {name}.set_estimate(...), or pass it in `inputs`."
+            )
+        self.fixed[name] = self.sizes.parameters[name]
+        return self.fixed[name]
+
+    def shape(self, name: str, dimension: int, part: str) -> int:
+        layout = self.sizes.outputs[name][0] if name in self.sizes.outputs else None
+        layout = layout or self.sizes.inputs.get(name)
+        if layout is None:
+            raise HalideError(
+                f"The pipeline depends on the shape of {name}, which is not known. "
+                f"Give {name} data, or call {name}.set_estimates(...)."
+            )
+        return layout[("min", "extent", "stride").index(part)][dimension]
+
+    def known(self, e: Expr) -> Any:
+        """The value of an expression over shapes and Params, or None for any other."""
+
+        def leaf(e: Expr) -> Any:
+            if e.op is Op.SHAPE:
+                return self.shape(*e.value)
+            return self.parameter(e.value) if e.op is Op.PARAM else None
+
+        return e.value if e.op is Op.CONST else evaluate(e, leaf)
+
+    def integer(self, e: Expr, what: str, *, positive: bool = False) -> int:
+        value = self.known(e)
+        if value is None:
+            raise ScheduleError(f"{what} may depend only on shapes and Params, not on {show(e)}.")
+        if value % 1 != 0 or (positive and value < 1):
+            kind = "a whole number of at least 1" if positive else "a whole number"
+            raise ScheduleError(f"{what} must be {kind}, but {show(e)} is {value}.")
+        return int(value)

@@ -1,0 +1,97 @@
+"""Run the passes of lowering, and check the inputs against what they find is read."""
+
+from dataclasses import replace
+
+from loopc.ir import index
+from loopc.ir.errors import HalideError
+from loopc.ir.intervals import Box
+from loopc.ir.layout import Layout, Sizes, dense
+from loopc.ir.program import Program, Role, Storage
+from loopc.ir.target import Target
+from loopc.lower import regions
+from loopc.lower.context import Choices, Context, Restart
+from loopc.lower.placement import Placement
+from loopc.lower.statements import Writer, copy_out
+from loopc.lower.storage import output_storages
+from loopc.lower.tree import Lowered
+from loopc.schedule.resolved import Resolved
+
+_Region = tuple[tuple[int, int], ...]
+
+
+def lower_program(resolved: Resolved, sizes: Sizes, target: Target) -> Program:
+    return lower_detailed(resolved, sizes, target).program
+
+
+def lower_detailed(
+    resolved: Resolved, sizes: Sizes, target: Target, *, every_site: bool = False
+) -> Lowered:
+    """With `every_site`, regions are found at all loops, not only where the schedule asks."""
+    choices = Choices()
+    while True:  # each restart adds to `choices`, so this ends
+        try:
+            return _attempt(Context(resolved, sizes, target, choices), every_site)
+        except Restart:
+            continue
+
+
+def _attempt(context: Context, every_site: bool) -> Lowered:
+    placement = Placement(context, every_site=every_site)
+    algorithm = context.algorithm
+    read = {name: _input_region(context, placement, name) for name in algorithm.inputs}
+    layouts = dict(context.sizes.inputs)
+    for name, region in read.items():
+        if name not in layouts:
+            at = layouts[name] = dense(tuple(m for m, _ in region), tuple(n for _, n in region))
+            mins = tuple(map(index.number, at.mins))
+            context.inputs[name] = Storage(
+                name, algorithm.inputs[name].type, Role.INPUT, mins, *at[1:]
+            )
+    steps = Writer(context, placement).steps()
+    storages = [*context.inputs.values()]
+    storages += [s for r in placement.root.computed[::-1] for s in r.storages]
+    for name in algorithm.outputs:
+        made = next((r.storages for r in placement.realizations.get(name, ())), ())
+        if not made or made[0].role is not Role.OUTPUT:
+            outputs = output_storages(context, name)
+            storages += outputs
+            if outputs[0].bytes:
+                steps.append(copy_out(algorithm.functions[name].stages[-1], made, outputs))
+    sizes = replace(context.sizes, inputs=layouts)
+    notes = tuple(context.notes)
+    program = Program(tuple(steps), tuple(storages), algorithm, sizes, context.fixed, notes)
+    return Lowered(program, placement.root, placement.realizations, read)
+
+
+def _input_region(context: Context, placement: Placement, name: str) -> _Region:
+    root, uses = placement.root, placement.uses[name]
+    box = regions.read_by(uses, name, root, lambda use: regions.padded(use, use.domains[root]))
+    if box is None:
+        return ((0, 0),) * len(context.algorithm.inputs[name].dimensions)
+    region = tuple((side.lo.lo, side.hi.hi - side.lo.lo + 1) for side in box)
+    layout = context.sizes.inputs.get(name)
+    if layout is None or _contains(layout, box):
+        return region
+    if padded := {use.stage for use in uses if any(use.padding)}:
+        context.choices.no_padding |= padded
+        raise Restart
+    users = ", ".join(dict.fromkeys(use.stage.func for use in uses))
+    if any(extent >= 1 << 31 for _, extent in region):
+        raise HalideError(
+            f"Nothing bounds the coordinates at which {users} reads {name}. "
+            f"Clamp them, or read {name} through a boundary condition."
+        )
+    raise HalideError(
+        f"The input {name} is too small: {users} needs {_spans(region)}, but it covers "
+        f"{_spans(tuple(zip(layout.mins, layout.extents, strict=True)))} (in Var order). Give a "
+        f"larger input, ask for a smaller output, or read {name} through a boundary condition."
+    )
+
+
+def _contains(layout: Layout, box: Box) -> bool:
+    sides = zip(layout.mins, layout.extents, box, strict=True)
+    return all(start <= side.lo.lo and side.hi.hi < start + extent for start, extent, side in sides)
+
+
+def _spans(region: _Region) -> str:
+    return " × ".join(f"[{start}, {start + extent - 1}]" for start, extent in region)

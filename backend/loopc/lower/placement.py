@@ -1,0 +1,201 @@
+"""Put each stored Func in the tree of loops, from the outputs back to the inputs."""
+
+from collections import defaultdict
+
+from loopc.ir import index
+from loopc.ir.algorithm import Function, StageId
+from loopc.ir.directives import OUTERMOST, LoopKind, Partition
+from loopc.ir.errors import ScheduleError
+from loopc.ir.extremes import greatest
+from loopc.ir.intervals import Box
+from loopc.lower import regions, sliding, storage
+from loopc.lower.bodies import stage_body
+from loopc.lower.context import Context
+from loopc.lower.loops import LoopBuilder, rounded_splits
+from loopc.lower.sharing import shared_loop_names
+from loopc.lower.tree import Loop, Nest, Realization
+from loopc.schedule.dependences import check_order
+from loopc.schedule.resolved import INLINE, ROOT, Level
+
+MAX_REALIZATIONS = 5000
+#: Operations in one stage once its unrolled loops and wide vectors are written out.
+UNROLLING_LIMIT = 50_000
+
+
+class Placement:
+    def __init__(self, context: Context, *, every_site: bool) -> None:
+        self.context, self.every_site = context, every_site
+        self.root = Loop()
+        self.realizations: dict[str, list[Realization]] = {}
+        self.uses: dict[str, list[Nest]] = defaultdict(list)
+        self.count = 0
+        funcs = context.resolved.funcs
+        self.levels = {level for f in funcs.values() for level in (f.compute, f.store) if level}
+        self.levels |= {
+            Level(name, request.at, number)
+            for name, f in funcs.items()
+            for number, stage in enumerate(f.stages)
+            for request in stage.prefetches
+        }
+        self.shared_names = shared_loop_names(context.resolved)
+        self.shared_loops: dict[tuple[Loop, tuple[StageId, str]], Loop] = {}
+        for name, function in reversed(context.algorithm.functions.items()):
+            if name not in context.inlined:
+                self._place(function)
+
+    def _place(self, function: Function) -> None:
+        name, context = function.name, self.context
+        schedule = context.resolved.funcs[name]
+        sites: dict[Loop, list[Nest]] = defaultdict(list)
+        is_output = name in context.algorithm.outputs
+        if is_output and 0 not in context.sizes.outputs[name][0].extents:
+            sites[self.root] = []
+        for use in self.uses[name]:
+            level = ROOT if is_output else schedule.compute
+            site = use.loops[-1] if level == INLINE else self._find(name, level, use.loops[-1], use)
+            sites[site].append(use)
+        for site, uses in sites.items():
+            store = site
+            if schedule.store not in (None, INLINE) and not is_output:
+                assert schedule.store is not None
+                store = self._find(name, schedule.store, site, uses[0])
+            r = Realization(function, schedule, site, store, uses)
+            self._realize(r)
+            site.computed.append(r)
+            store.stored.append(r)
+            self.realizations.setdefault(name, []).append(r)
+            self.count += 1
+            if self.count > MAX_REALIZATIONS + len(context.algorithm.functions):
+                raise ScheduleError(
+                    f"{name} is computed anew inside {len(sites):,} copies of its consumers. "
+                    f"Give {uses[0].stage.func} or {name} one place, as with compute_root()."
+                )
+
+    def _find(self, name: str, level: Level, inner: Loop, use: Nest) -> Loop:
+        if level == ROOT:
+            return self.root
+        for loop in reversed(inner.path):
+            if level in _levels_of(loop):
+                return loop
+        choices = ", ".join(loop.label for loop in inner.path if loop.name != OUTERMOST)
+        raise ScheduleError(
+            f"{name} is placed at {level.func}.{level.var}, which does not enclose its use by "
+            f"{use.stage}. That use is inside: {choices}."
+        )
+
+    def _realize(self, r: Realization) -> None:
+        context, site = self.context, r.compute
+        r.required = regions.required_boxes(context, r)
+        self._make_nests(r)
+        for outer, box in r.required.items():
+            self._set_domains(r, box, outer, "domains")
+            if outer is not site and not r.schedule.bounds and any(outer in u.slid for u in r.uses):
+                slid = regions.read_by(r.uses, r.function.name, outer, lambda u: u.current(outer))  # noqa: B023
+                self._set_domains(r, slid or box, outer, "slid")
+        window = sliding.slide(context, r)
+        if window.covering != r.required[site]:
+            self._set_domains(r, window.covering, site, "slid")
+        domains = regions.stage_domains(context, r, r.computed, site)
+        for nest, domain in zip(r.nests, domains, strict=True):
+            builder = LoopBuilder(context, nest, domain, self._may_pad(nest))
+            builder.build(
+                self._shared_loops(nest), lambda loop, nest=nest: self._is_site(nest, loop)
+            )  # type: ignore[misc]
+            self._check_size(nest)
+            for source in nest.body.reads:
+                if source != r.function.name:
+                    self.uses[source].append(nest)
+        r.storages = storage.allocate(context, r, window)
+
+    def _set_domains(self, r: Realization, box: Box, site: Loop, which: str) -> None:
+        domains = regions.stage_domains(self.context, r, box, site)
+        for nest, domain in zip(r.nests, domains, strict=True):
+            getattr(nest, which)[site] = domain
+
+    def _make_nests(self, r: Realization) -> None:
+        """Build the bodies, last stage first, since each tells the earlier ones their ranges."""
+        context, box = self.context, r.required[self.root]
+        for stage in reversed(r.function.stages):
+            if (reduction := regions.reduction_box(context, stage)) is None:
+                continue
+            if r.compute is self.root:
+                regions.check_bounded(r, box)
+            definition, schedule = (
+                context.algorithm.definition(stage),
+                r.schedule.stages[stage.number],
+            )
+            domain = regions.stage_domain(definition, reduction, box)
+            spans = dict(zip(definition.variables, domain, strict=True))
+            ranges = {name: (side.lo.lo, side.hi.hi) for name, side in spans.items()}
+            if stage.number:
+                bounds = {name: (lo, hi - lo + 1) for name, (lo, hi) in ranges.items()}
+                check_order(r.function, stage.number, schedule, bounds, context.known)
+            for name, split in rounded_splits(schedule, definition.variables).items():
+                factor = context.integer(split.factor, f"A factor of {stage}", positive=True)
+                ranges[name] = ranges[name][0], ranges[name][1] + factor - 1
+            body = stage_body(context, stage, list(ranges.values()))
+            r.nests.insert(0, Nest(stage, r, schedule, body))
+            box = regions.earlier_box(r.function.name, body, domain, box, self.root)
+
+    def _computes_inside(self, nest: Nest) -> bool:
+        """Whether it calls a Func that has updates and was left inline."""
+        funcs = self.context.resolved.funcs
+        sources = (name for name in nest.body.reads if name in funcs and name != nest.stage.func)
+        return any(funcs[name].compute == INLINE for name in sources)
+
+    def _is_site(self, nest: Nest, loop: Loop) -> bool:
+        if self.every_site or loop.shared or not self.levels.isdisjoint(_levels_of(loop)):
+            return True
+        return loop is nest.loops[-1] and self._computes_inside(nest)
+
+    def _may_pad(self, nest: Nest) -> set[str]:
+        """The variables along which junk may be computed without harm.
+
+        Not along an output, a reduction, a fold or a moving window, where it would land on real
+        values; and not in a stage that has producers inside, which would be asked for it.
+        """
+        r, stage = nest.realization, nest.stage
+        definition = self.context.algorithm.definition(stage)
+        if not rounded_splits(nest.schedule, definition.variables):
+            return set()
+        if stage.func in self.context.algorithm.outputs or stage in self.context.choices.no_padding:
+            return set()
+        if stage in self.shared_names or nest.body.effects or self._computes_inside(nest):
+            return set()
+        if any(l.func == stage.func and l.number in (None, stage.number) for l in self.levels):  # noqa: E741
+            return set()
+        moving = sum(index.loop_bit(loop.depth) for loop in sliding.moving_loops(r))
+        folded = {dim.var for dim in r.schedule.storage if dim.fold is not None}
+        sides = zip(r.function.args, r.required[r.compute], strict=True)
+        return {var for var, side in sides if not side.uses & moving and var not in folded}
+
+    def _shared_loops(self, nest: Nest) -> list[Loop]:
+        loops: list[Loop] = []
+        parent = nest.realization.compute
+        dims = [None, *reversed(nest.schedule.dims)]
+        for names, dim in zip(self.shared_names.get(nest.stage, ()), dims, strict=False):
+            if (parent, names[0]) not in self.shared_loops:
+                loop = Loop(parent, nest, dim.name if dim else OUTERMOST, parent.depth + 1)
+                loop.kind, loop.names = dim.kind if dim else LoopKind.SERIAL, names
+                loop.partition = dim.partition if dim else Partition.Auto
+                self.shared_loops[parent, names[0]] = loop
+            loops.append(parent := self.shared_loops[parent, names[0]])
+        return loops
+
+    def _check_size(self, nest: Nest) -> None:
+        copies, widest = 1, None
+        for loop in nest.loops[-1].path:
+            if loop.kind in (LoopKind.UNROLLED, LoopKind.VECTOR):
+                extent = greatest(loop.extent)
+                copies *= extent if loop.kind is LoopKind.UNROLLED else max(extent // 16, 1)
+                widest = loop if widest is None or extent > widest.extent.hi else widest
+        if widest and copies > 2 and copies * nest.body.nodes > UNROLLING_LIMIT:
+            raise ScheduleError(
+                f"Unrolled and vectorized loops make {copies:,} copies of the {nest.body.nodes:,} "
+                f"operations of {nest.stage}, and the limit is {UNROLLING_LIMIT:,} in all. "
+                f"Split {widest.label} and unroll or vectorize only the inner part."
+            )
+
+
+def _levels_of(loop: Loop) -> list[Level]:
+    return [Level(s.func, var, number) for s, var in loop.names for number in (None, s.number)]

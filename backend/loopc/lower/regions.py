@@ -1,0 +1,190 @@
+"""Bounds inference: the box of each Func that one iteration of each enclosing loop needs.
+
+Three regions are kept apart. The *required* one holds what consumers read for points that
+matter. The *computed* one is that, less what a sliding window kept. The *touched* one adds the
+padding of rounded-up loops, and is what gets allocated.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+
+from loopc.ir import index
+from loopc.ir.algorithm import Definition, StageId
+from loopc.ir.errors import HalideError, ScheduleError
+from loopc.ir.expr import ARGS, COORDS, MEMORY, TRUE, Expr
+from loopc.ir.extremes import greatest, least
+from loopc.ir.intervals import Box, Interval, between, intervals, union, union_boxes
+from loopc.ir.ops import Op
+from loopc.ir.program import Storage
+from loopc.lower.context import Context
+from loopc.lower.tree import Body, Loop, Nest, Realization
+from loopc.schedule.resolved import Bound
+
+
+def footprint(body: Body, sides: tuple[tuple[Expr, ...], ...], domain: Box, site: Loop) -> Box:
+    """The box around some coordinates of a body, as its variables cover `domain`."""
+
+    def leaf(e: Expr) -> Interval | None:
+        return domain[e.value.place] if e.op is Op.COORD else None
+
+    def loadable(load: Expr) -> bool:
+        # An input can be read early, to find the one point that is looked up through it.
+        return site.depth >= 0 and body.predicate is TRUE and isinstance(load.value, Storage)
+
+    roots = [e for side in sides for e in side]
+    found = iter(intervals(roots, COORDS | MEMORY | ARGS, leaf, loadable))
+    return tuple(reduce(union, [next(found) for _ in side]) for side in sides)
+
+
+def read_by(
+    uses: Iterable[Nest], name: str, site: Loop, domain: Callable[[Nest], Box]
+) -> Box | None:
+    box = None
+    for use in uses:
+        box = union_boxes(box, footprint(use.body, use.body.reads[name], domain(use), site))
+    return box
+
+
+def padded(nest: Nest, domain: Box) -> Box:
+    sides = zip(domain, nest.padding, strict=True)
+    return tuple(Interval(side.lo, index.plus(side.hi, extra)) for side, extra in sides)
+
+
+def reduction_box(context: Context, stage: StageId) -> Box | None:
+    """The intervals of a stage's RVars, or None if it has no points."""
+    box = []
+    for axis in context.algorithm.definition(stage).rvars:
+        start = context.integer(axis.min, f"The start of {axis.name}")
+        extent = context.integer(axis.extent, f"The extent of {axis.name}")
+        if extent <= 0:
+            return None
+        box.append(between(start, start + extent - 1))
+    return tuple(box)
+
+
+def stage_domain(definition: Definition, reduction: Box, box: Box) -> Box:
+    """The points over which a stage must run for its Func to be right in `box`."""
+    sides = zip(definition.args, box, strict=True)
+    return (*reduction, *(side for arg, side in sides if arg.op is Op.VAR))
+
+
+def earlier_box(name: str, body: Body, domain: Box, box: Box, site: Loop) -> Box:
+    """What the earlier stages of a Func must supply: `box`, and all that this stage reads."""
+    if name not in body.reads:
+        return box
+    return union_boxes(box, footprint(body, body.reads[name], domain, site))
+
+
+def stage_domains(context: Context, r: Realization, box: Box, site: Loop) -> list[Box]:
+    """The domain of each of the Func's nests."""
+    domains = []
+    for nest in reversed(r.nests):
+        definition = context.algorithm.definition(nest.stage)
+        domains.append(stage_domain(definition, reduction_box(context, nest.stage) or (), box))
+        box = earlier_box(r.function.name, nest.body, domains[-1], box, site)
+    return domains[::-1]
+
+
+def touched(r: Realization, site: Loop) -> Box:
+    """All that is read or written in one iteration of a site."""
+    name = r.function.name
+    in_step = site is r.compute and not r.slides and not r.schedule.bounds
+    box: Box | None = r.computed if in_step else r.required[site]
+
+    def domain(nest: Nest) -> Box:
+        return padded(nest, nest.current(site) if in_step else nest.domains[site])
+
+    for nest in r.nests:
+        if nest.stage.number or len(r.nests) > 1 or any(nest.padding):
+            box = union_boxes(box, footprint(nest.body, nest.body.writes, domain(nest), site))
+    readers = [
+        n for n in (*r.uses, *r.nests) if name in n.body.reads and (any(n.padding) or n in r.nests)
+    ]
+    extra = read_by(readers, name, site, domain)
+    assert box is not None
+    return union_boxes(extra, box)
+
+
+def required_boxes(context: Context, r: Realization) -> dict[Loop, Box]:
+    """The required box at each site from the root to where the Func is computed."""
+    name = r.function.name
+    boxes: dict[Loop, Box] = {}
+    outer = None
+    for site in r.compute.path:
+        if site.is_site or site is r.compute:
+            box = read_by(r.uses, name, site, lambda use, site=site: use.domains[site])  # type: ignore[misc]
+            if layouts := context.sizes.outputs.get(name):
+                wanted = zip(layouts[0].mins, layouts[0].extents, strict=True)
+                if 0 not in layouts[0].extents:
+                    box = union_boxes(box, tuple(between(m, m + n - 1) for m, n in wanted))
+            assert box is not None
+            # A single point must stay one, to the letter: see `intervals`.
+            pairs = zip(outer or box, box, strict=True)
+            boxes[site] = outer = tuple(a if a.lo is a.hi else b for a, b in pairs)
+    for bound in r.schedule.bounds:
+        _apply_bound(context, r, bound, boxes)
+    return boxes
+
+
+def _apply_bound(context: Context, r: Realization, bound: Bound, boxes: dict[Loop, Box]) -> None:
+    name, d = r.function.name, r.function.args.index(bound.var)
+
+    def value(e: Expr, *, positive: bool) -> int:
+        return context.integer(e, f"The bound of {name} on {bound.var}", positive=positive)
+
+    def change(how: Callable[[Interval], Interval], only: Iterable[Loop] = boxes) -> None:
+        for site in list(only):
+            boxes[site] = (*boxes[site][:d], how(boxes[site][d]), *boxes[site][d + 1 :])
+
+    def lengthen(extent: Expr) -> None:
+        """Outer sites get room for the most that any one production grows."""
+        side = boxes[r.compute][d]
+        most = greatest(index.sub(extent, side.extent))
+        change(lambda outer: Interval(outer.lo, index.plus(outer.hi, most)))
+        change(lambda _: Interval(side.lo, index.plus(index.add(side.lo, extent), -1)), [r.compute])
+
+    whole, needed = boxes[r.compute.path[0]][d], boxes[r.compute][d].extent
+    if bound.min is not None:
+        start = value(bound.min, positive=False)
+        end = start + value(bound.extent, positive=True) - 1 if bound.extent else whole.hi.value
+        if whole.lo.value < start or whole.hi.value > end:
+            raise ScheduleError(
+                f"{name}.bound({bound.var}, ...) covers {start} to {end}, but {whole.lo.value} to "
+                f"{whole.hi.value} are needed. Widen the bound or remove it."
+            )
+        change(lambda _: between(start, end))
+    elif bound.extent is not None:
+        extent, most = value(bound.extent, positive=True), min(greatest(needed), whole.extent.hi)
+        if most > extent:
+            raise ScheduleError(
+                f"{name}.bound_extent({bound.var}, {extent}): up to {most} are needed at "
+                f"{r.compute.label}. Raise the bound, or compute {name} further in."
+            )
+        lengthen(index.number(extent))
+    if bound.modulus is not None:
+        step = value(bound.modulus, positive=True)
+
+        def down(e: Expr, rest: int) -> Expr:
+            return index.plus(index.times(index.div(index.plus(e, -rest), step), step), rest)
+
+        if bound.remainder is None:
+            lengthen(down(index.plus(boxes[r.compute][d].extent, step - 1), 0))
+        else:
+            rest = value(bound.remainder, positive=False)
+            change(lambda s: Interval(down(s.lo, rest), index.plus(down(s.hi, rest), step - 1)))
+
+
+def check_bounded(r: Realization, box: Box) -> None:
+    for var, side in zip(r.function.args, box, strict=True):
+        if (
+            least(side.lo) < -(1 << 31)
+            or greatest(side.hi) >= 1 << 31
+            or greatest(side.extent) >= 1 << 31
+        ):
+            name = r.function.name
+            users = ", ".join(dict.fromkeys(use.stage.func for use in r.uses)) or name
+            can_inline = len(r.function.definitions) == 1
+            raise (ScheduleError if can_inline else HalideError)(
+                f"{name} cannot be stored: nothing bounds the {var} at which it is used (by "
+                f"{users}). Clamp that coordinate{f', or inline {name}' if can_inline else ''}."
+            )

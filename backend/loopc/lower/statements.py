@@ -1,0 +1,205 @@
+"""From the finished tree of loops to statements."""
+
+from loopc.ir import build, index
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import LoopKind
+from loopc.ir.expr import FALSE, MEMORY, TRUE, Expr, node, rewrite, walk
+from loopc.ir.extremes import greatest
+from loopc.ir.ops import Op
+from loopc.ir.program import (
+    Allocate,
+    Block,
+    Event,
+    For,
+    If,
+    Message,
+    Prefetch,
+    Produce,
+    Role,
+    Statement,
+    Storage,
+    Store,
+)
+from loopc.lower import regions
+from loopc.lower.context import Context
+from loopc.lower.placement import Placement
+from loopc.lower.sharing import groups_in_order
+from loopc.lower.tree import Loop, Nest, Realization
+
+_CACHE_LINE = 64
+
+
+def guarded(conditions: list[Expr], body: Block) -> Block:
+    condition = build.all_of(conditions)
+    if condition is FALSE or not body:
+        return ()
+    return body if condition is TRUE else (If(condition, body),)
+
+
+class Writer:
+    def __init__(self, context: Context, placement: Placement) -> None:
+        self.context, self.placement = context, placement
+        self.sources: dict[tuple[Nest, str], Realization] = {
+            (nest, name): r
+            for name, realizations in placement.realizations.items()
+            for r in realizations
+            for nest in (*r.uses, *r.nests)
+        }
+
+    def steps(self) -> list[Produce]:
+        root = self.placement.root
+        inside: dict[Loop, list[Realization]] = {}  # stored at root, but used by one step only
+        for r in root.stored:
+            if r.compute is not root:
+                inside.setdefault(r.compute.path[1], []).append(r)
+        steps = []
+        for group in groups_in_order(root):
+            step = self._produce(group)
+            steps.append(
+                Produce(step.stages, _allocated(inside.get(group[0].loops[0], []), step.body))
+            )
+        return steps
+
+    def _produce(self, nests: list[Nest]) -> Produce:
+        return Produce(tuple(nest.stage for nest in nests), self._loops(nests, 0))
+
+    def _loops(self, nests: list[Nest], place: int) -> Block:
+        """The loops from number `place` inwards, of nests that share all those before it."""
+        groups: dict[Loop | Nest, list[Nest]] = {}
+        for nest in nests:
+            groups.setdefault(nest.loops[place] if place < len(nest.loops) else nest, []).append(
+                nest
+            )
+        block: list[Statement] = []
+        for loop, group in groups.items():
+            body = self._loop(loop, group, place) if isinstance(loop, Loop) else self._store(loop)
+            nest = group[0]
+            if (
+                place
+                and nest.loops[place - 1].shared
+                and not (isinstance(loop, Loop) and loop.shared)
+            ):
+                body = guarded([nest.realization.condition, *nest.guards], body)
+            block += body
+        return tuple(block)
+
+    def _loop(self, loop: Loop, nests: list[Nest], place: int) -> Block:
+        early: list[Statement] = []
+        body: list[Statement] = [s for nest in nests for s in self._prefetches(nest, loop)]
+        for group in groups_in_order(loop) if loop.computed else ():
+            r = group[0].realization
+            condition = TRUE if group[0].loops[0].shared else r.condition
+            (early if r.early else body).extend(guarded([condition], (self._produce(group),)))
+        block = _allocated(loop.stored, (*body, *self._loops(nests, place + 1)))
+        if loop.warm_up:
+            counter = index.loop_var(loop.depth, loop.label, -loop.warm_up, loop.var.hi)
+            block = (*early, *guarded([index.at_most(index.ZERO, counter)], block))
+        start, extent = index.number(-loop.warm_up), index.plus(loop.extent, loop.warm_up)
+        block = guarded(loop.guards, block)
+        stage = loop.nest.stage if loop.nest else nests[0].stage
+        return (For(stage, loop.name, loop.depth, start, extent, loop.kind, block, loop.partition),)
+
+    def _storages(self, nest: Nest, name: str) -> tuple[Storage, ...]:
+        inputs = self.context.inputs
+        return (inputs[name],) if name in inputs else self.sources[nest, name].storages
+
+    def _store(self, nest: Nest) -> Block:
+        body, name = nest.body, nest.stage.func
+        made: dict[Expr, Expr] = {}
+
+        def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
+            if e.op is Op.COORD:
+                made[e] = nest.coordinates[e.value.place]
+            elif e.op is Op.LOAD:
+                made[e] = node(
+                    Op.LOAD, e.type, args, self._storages(nest, e.value.name)[e.value.place]
+                )
+            else:
+                made[e] = build.rebuild(e, args)
+            return made[e]
+
+        extra = [e for effect in body.effects for e in (effect.condition, *effect.args)]
+        rewrite([*body.index, *body.values, body.predicate, *extra], change)
+        at, values = (tuple(made[e] for e in part) for part in (body.index, body.values))
+        block: list[Statement] = list(self._load_traces([*at, *values]))
+        for effect in body.effects:
+            event = Event(effect.message, tuple(made[e] for e in effect.args))
+            block += guarded([made[effect.condition]], (event,))
+        if nest.realization.schedule.trace_stores:
+            block += [Event(Message("store", (name, n)), (*at, v)) for n, v in enumerate(values)]
+        block.append(Store(nest.stage, nest.realization.storages, at, values, nest.schedule.atomic))
+        return guarded([made[body.predicate]], tuple(block))
+
+    def _load_traces(self, roots: list[Expr]) -> list[Event]:
+        funcs, inputs = self.context.resolved.funcs, self.context.algorithm.inputs
+        return [
+            Event(Message("load", (e.value.name, e.value.place)), (*e.args, e))
+            for e in walk(roots, lambda e: e.uses & MEMORY)
+            if e.op is Op.LOAD and (funcs.get(e.value.name) or inputs[e.value.name]).trace_loads
+        ]
+
+    def _prefetches(self, nest: Nest, loop: Loop) -> Block:
+        """Fetch the box that the loop's body reads, as it will be some iterations from now."""
+        block: list[Statement] = []
+        for request in nest.schedule.prefetches:
+            if (nest.stage, request.at) not in loop.names:
+                continue
+            uses = [use for use in self.placement.uses[request.source] if loop in use.domains]
+            box = regions.read_by(uses, request.source, loop, lambda use: use.domains[loop])
+            if not box or any(side.uses & MEMORY for side in box):
+                continue
+            source = self.sources.get((uses[0], request.source))
+            if source and source.store.depth >= loop.depth:
+                continue
+            ahead = next(
+                other for other in nest.loops if (nest.stage, request.ahead) in other.names
+            )
+            offset = self.context.integer(request.offset, f"The prefetch offset of {nest.stage}")
+            later = {ahead.depth: index.plus(ahead.var, offset)}
+            starts = build.substitute([side.lo for side in box], later)
+            for storage in self._storages(uses[0], request.source):
+                extents = [
+                    min(greatest(s.extent), n) for s, n in zip(box, storage.extents, strict=True)
+                ]
+                block += _prefetch_box(nest.stage, storage, loop.depth + 1, starts, extents)
+        return tuple(block)
+
+
+def _allocated(realizations: list[Realization], body: Block) -> Block:
+    storages = tuple(s for r in reversed(realizations) for s in r.storages if s.role is Role.LOCAL)
+    return (Allocate(storages, body),) if storages else body
+
+
+def _over_box(stage: StageId, name: str, depth: int, trips: list[int], body: Statement) -> Block:
+    """Serial loops around `body`, with dimension 0 innermost."""
+    for d, count in enumerate(trips):
+        at = depth + len(trips) - 1 - d
+        body = For(
+            stage, f"{name}{d}", at, index.ZERO, index.number(count), LoopKind.SERIAL, (body,)
+        )
+    return (body,)
+
+
+def _counters(stage: StageId, name: str, depth: int, trips: list[int]) -> list[Expr]:
+    return [
+        index.loop_var(depth + len(trips) - 1 - d, f"{stage.func}.{name}{d}", 0, count - 1)
+        for d, count in enumerate(trips)
+    ]
+
+
+def _prefetch_box(
+    stage: StageId, storage: Storage, depth: int, starts: tuple[Expr, ...], extents: list[int]
+) -> Block:
+    steps = [max(_CACHE_LINE // max(abs(s) * storage.type.bytes, 1), 1) for s in storage.strides]
+    trips = [-(-extent // step) for extent, step in zip(extents, steps, strict=True)]
+    moves = zip(starts, _counters(stage, "prefetch", depth, trips), steps, strict=True)
+    at = tuple(index.add(start, index.times(counter, step)) for start, counter, step in moves)
+    return _over_box(stage, "prefetch", depth, trips, Prefetch(storage, at))
+
+
+def copy_out(stage: StageId, sources: tuple[Storage, ...], outputs: tuple[Storage, ...]) -> Produce:
+    """The step that crops an output which had to be computed over a larger region."""
+    trips = list(outputs[0].extents)
+    at = tuple(map(index.add, outputs[0].mins, _counters(stage, "crop", 0, trips)))
+    values = tuple(node(Op.LOAD, source.type, at, source) for source in sources)
+    return Produce((stage,), _over_box(stage, "crop", 0, trips, Store(stage, outputs, at, values)))

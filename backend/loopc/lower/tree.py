@@ -1,0 +1,136 @@
+"""The tree of loops and realizations that lowering grows, and that analysis reads."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from loopc.ir import index
+from loopc.ir.algorithm import Function, StageId
+from loopc.ir.directives import LoopKind, Partition
+from loopc.ir.expr import TRUE, Expr
+from loopc.ir.intervals import Box
+from loopc.ir.program import Message, Program, Storage
+from loopc.schedule.resolved import FuncSchedule, StageSchedule
+
+
+class Source(NamedTuple):
+    """What a LOAD names until its Storage exists."""
+
+    name: str
+    place: int
+
+
+class Effect(NamedTuple):
+    """A `print`, or the failure of a `require`, that happens where `condition` holds."""
+
+    condition: Expr
+    message: Message
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A definition with its inlined Funcs in place, over a COORD for each stage variable."""
+
+    index: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+    predicate: Expr
+    effects: tuple[Effect, ...]
+    #: For each stored Func or input that it reads, the distinct coordinates in each dimension.
+    reads: dict[str, tuple[tuple[Expr, ...], ...]]
+    writes: tuple[tuple[Expr, ...], ...]
+    nodes: int
+
+
+@dataclass(eq=False)
+class Loop:
+    """A loop from 0 to `extent`, and so a site where Funcs can be computed or stored.
+
+    The root of the tree is a Loop of depth -1. Every stage starts with an OUTERMOST loop.
+    """
+
+    parent: "Loop | None" = None
+    nest: "Nest | None" = None
+    name: str = "root"
+    depth: int = -1
+    var: Expr = index.ZERO
+    extent: Expr = index.ONE
+    kind: LoopKind = LoopKind.SERIAL
+    partition: Partition = Partition.Auto
+    guards: list[Expr] = field(default_factory=list)
+    #: What the schedule calls it: several things if `compute_with` shares it.
+    names: list[tuple[StageId, str]] = field(default_factory=list)
+    is_site: bool = True  # whether regions are worked out here
+    warm_up: int = 0  # iterations before 0 that only fill sliding windows
+    computed: list["Realization"] = field(default_factory=list)  # consumers first
+    stored: list["Realization"] = field(default_factory=list)
+
+    @property
+    def path(self) -> list["Loop"]:
+        """The loops from the root to this one."""
+        return [*self.parent.path, self] if self.parent else [self]
+
+    @property
+    def shared(self) -> bool:
+        return len(self.names) > 1
+
+    @property
+    def label(self) -> str:
+        return f"{self.nest.stage.func}.{self.name}" if self.nest else "root"
+
+
+@dataclass(eq=False)
+class Nest:
+    """One stage of one realization. Its boxes are over `Definition.variables`."""
+
+    stage: StageId
+    realization: "Realization"
+    schedule: StageSchedule
+    body: Body
+    loops: list[Loop] = field(default_factory=list)  # outermost first
+    coordinates: tuple[Expr, ...] = ()  # each variable in terms of the loops
+    guards: list[Expr] = field(default_factory=list)  # tested inside the last shared loop
+    #: The points needed in one iteration of each site around or inside the nest.
+    domains: dict[Loop, Box] = field(default_factory=dict)
+    #: The same, less what sliding leaves out, for the sites where that differs.
+    slid: dict[Loop, Box] = field(default_factory=dict)
+    padding: tuple[int, ...] = ()  # how far RoundUp may run past the end of each variable
+
+    def current(self, site: Loop) -> Box:
+        return self.slid.get(site, self.domains[site])
+
+
+@dataclass(eq=False)
+class Realization:
+    """A Func at one place in the tree. It has several if several stages compute it themselves."""
+
+    function: Function
+    schedule: FuncSchedule
+    compute: Loop
+    store: Loop
+    uses: list[Nest]
+    nests: list[Nest] = field(default_factory=list)  # without updates whose domain is empty
+    #: What its consumers need in one iteration of each site, from the root to `compute`.
+    required: dict[Loop, Box] = field(default_factory=dict)
+    computed: Box = ()  # what one production adds to that
+    condition: Expr = TRUE  # under which there is something to compute
+    slides: list[tuple[Loop, int]] = field(default_factory=list)  # along a loop, in a dimension
+    early: bool = False  # runs during the warm-up of its compute loop
+    folds: dict[int, int] = field(default_factory=dict)
+    storages: tuple[Storage, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    program: Program
+    root: Loop
+    realizations: dict[str, list[Realization]]  # consumers first; inlined Funcs have none
+    input_regions: dict[str, tuple[tuple[int, int], ...]]  # (min, extent) of what is read
+
+
+def outermost_nest(nest: Nest, site: Loop) -> Nest | None:
+    """The nest directly inside `site` that holds `nest`, or None if `site` is its own loop."""
+    while (outer := nest.realization.compute) is not site:
+        if outer.depth < site.depth or outer.nest is None:
+            return None
+        nest = outer.nest
+    return nest
