@@ -1,0 +1,5 @@
+"""What users write: Halide's Var, Func, RDom, Buffer, operators and boundary conditions.
+
+These objects are mutable and refer to each other directly. `snapshot` turns them into the
+immutable Algorithm and directives, with stable names, that the rest of the compiler reads.
+"""

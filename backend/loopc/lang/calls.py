@@ -1,0 +1,106 @@
+"""`f[x, y]`: a call, or the left side of `+=`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from loopc.ir.errors import HalideError
+from loopc.ir.ops import Op
+from loopc.lang.expr import Expr, Operand, make
+from loopc.lang.tuples import Values, is_tuple, values_of
+from loopc.lang.variables import call_args
+
+
+class Accumulation(NamedTuple):
+    """`f[x] += value` for a Func that has no definition yet. It starts from `identity`."""
+
+    ref: "FuncRef"
+    method: str
+    identity: int
+    value: Any
+
+
+def _accumulating(method: str, identity: int) -> Callable[["FuncRef", Any], Any]:
+    plain = getattr(Operand, method)
+
+    def apply(self: "FuncRef", other: Any) -> Any:
+        if not self._func.defined():
+            return Accumulation(self, method, identity, other)
+        if not is_tuple(other):
+            return plain(self, other)
+        mine = self._values()
+        theirs = other if isinstance(other, tuple | list) else values_of(other)
+        if len(mine) != len(theirs):
+            raise HalideError(f"{self._func.name()} has {len(mine)} values, not {len(theirs)}.")
+        return tuple(plain(a, b) for a, b in zip(mine, theirs, strict=True))
+
+    return apply
+
+
+class FuncRef(Values):
+    """A Func at a point. Index or unpack it if the Func has several values."""
+
+    __slots__ = ("_args", "_calls", "_func")
+
+    def __init__(self, func: Any, args: list[Expr]) -> None:
+        self._func, self._args = func, args
+        self._calls: list[Expr] | None = None
+
+    def _values(self) -> list[Expr]:
+        if self._calls is None:
+            func = self._func._callee()
+            args = call_args(self._args, func.dimensions(), func.name())
+            self._calls = [make(Op.CALL, t, args, (func, n)) for n, t in enumerate(func._scalars)]
+        return self._calls
+
+    def _expr(self) -> Expr:
+        values = self._values()
+        if len(values) > 1:
+            name = self._func.name()
+            raise HalideError(f"{name} has {len(values)} values. Pick one, as in {name}[x][0].")
+        return values[0]
+
+    __add__ = _accumulating("__add__", 0)
+    __sub__ = _accumulating("__sub__", 0)
+    __mul__ = _accumulating("__mul__", 1)
+    __truediv__ = _accumulating("__truediv__", 1)
+
+    def size(self) -> int:
+        return len(self._values())
+
+    __len__ = size
+
+    def __iter__(self) -> Iterator[Expr]:
+        return iter(self._values())
+
+    def _index(self, index: int) -> int:
+        if not 0 <= index < self.size():
+            name = self._func.name()
+            raise HalideError(f"{name} has {self.size()} values, so it has none at index {index}.")
+        return index
+
+    def __getitem__(self, index: int) -> "FuncTupleElementRef":
+        return FuncTupleElementRef(self._values()[self._index(index)])
+
+    def __setitem__(self, index: int, value: Any) -> None:
+        """Update one value of a tuple, and keep the others."""
+        values: list[Any] = list(self._values())
+        values[self._index(index)] = value
+        self._func[self._args] = values
+
+    def __bool__(self) -> bool:
+        return bool(self._expr())
+
+    def type(self) -> Any:
+        return self._expr().type()
+
+    def __repr__(self) -> str:
+        return repr(self._values()[0]) if self._func.defined() else f"<call of {self._func!r}>"
+
+
+class FuncTupleElementRef(Expr):
+    """One value of a call."""
+
+    __slots__ = ()
+
+    def index(self) -> int:
+        return int(self.value[1])

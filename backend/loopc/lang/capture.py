@@ -1,0 +1,204 @@
+"""From the user's objects to an Algorithm and its directives."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from loopc.ir import algorithm as ir
+from loopc.ir.directives import Directive
+from loopc.ir.errors import HalideError
+from loopc.ir.expr import Expr as Node
+from loopc.ir.expr import evaluate
+from loopc.ir.ops import Op
+from loopc.lang.buffer import Binding, Buffer
+from loopc.lang.changes import epoch
+from loopc.lang.convert import freeze, mentions
+from loopc.lang.expr import Expr, walk
+from loopc.lang.func import Func
+from loopc.lang.graph import Names, reachable
+from loopc.lang.parameters import ImageParam, Param
+from loopc.lang.pipeline import Pipeline
+from loopc.lang.recording import Named
+from loopc.lang.shapes import Declared
+from loopc.lang.spelling import leaves, spell
+from loopc.lang.text import describe
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A pipeline at one moment. `inputs` and `parameters` hold only what is bound."""
+
+    algorithm: ir.Algorithm
+    directives: tuple[Directive, ...]
+    inputs: dict[str, Binding]
+    parameters: dict[str, int | float]
+    interface: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """What a Func or Pipeline keeps until the next change: all of a Snapshot but the data."""
+
+    epoch: int
+    algorithm: ir.Algorithm
+    directives: tuple[Directive, ...]
+    names: Names  # also of the Funcs that directives make
+    images: dict[str, Buffer | ImageParam]
+    params: dict[str, Param]
+
+
+def snapshot(out: Any) -> Snapshot:
+    """The algorithm, directives and data of a Func or a Pipeline. A Snapshot is returned as is."""
+    if isinstance(out, Snapshot):
+        return out
+    kept = capture(out)
+    interface = out._interface if isinstance(out, Pipeline) else None
+    return Snapshot(kept.algorithm, kept.directives, *current_bindings(out), interface)
+
+
+def current_bindings(out: Any) -> tuple[dict[str, Binding], dict[str, int | float]]:
+    if isinstance(out, Snapshot):
+        return out.inputs, out.parameters
+    kept, inputs = capture(out), {}
+    for name, image in kept.images.items():
+        buffer = image if isinstance(image, Buffer) else image._buffer
+        if buffer is not None:
+            inputs[name] = buffer.binding
+    return inputs, {name: p._value for name, p in kept.params.items() if p._value is not None}
+
+
+def capture(out: Any, *, directives: bool = True) -> Capture:
+    if not isinstance(out, Func | Pipeline):
+        foreign = type(out).__module__.startswith("halide")
+        hint = " Convert Halide's own with `from_halide`." if foreign else ""
+        raise HalideError(f"Expected a Func or a Pipeline, not {out!r}.{hint}")
+    kept: Capture | None = out._kept
+    now = epoch()
+    if kept is not None and kept.epoch == now and directives:
+        return kept
+    outputs = [f._callee() for f in (out._outputs if isinstance(out, Pipeline) else [out])]
+    if not outputs:
+        raise HalideError("This Pipeline has no outputs. Make it with Pipeline([f, g]).")
+    requirements = out._requirements if isinstance(out, Pipeline) else []
+    funcs = reachable(outputs)
+    sources, unnamed = _gather(funcs, outputs, requirements)
+    names = Names()
+    names.claim_all([*sources, *funcs])
+    if unnamed:
+        names.number_variables(unnamed, {var.name() for f in funcs for var in f._vars})
+    images = {names[s]: s for s in sources if isinstance(s, Buffer | ImageParam)}
+    params = {names[s]: s for s in sources if isinstance(s, Param)}
+    algorithm = ir.Algorithm(
+        {names[f]: _function(f, names) for f in funcs},
+        tuple(names[f] for f in outputs),
+        {name: _input(image, names) for name, image in images.items()},
+        {name: _parameter(param, names) for name, param in params.items()},
+        tuple(_node(e, names) for e in requirements),
+    )
+    if kept is not None and _parts(kept.algorithm) == _parts(algorithm):
+        algorithm = kept.algorithm  # so that what others cached about it stays valid
+    if not directives:
+        return Capture(now, algorithm, (), names, images, params)
+    entries = sorted((e for thing in (*sources, *funcs) for e in thing._entries), key=_serial)
+    spelled = tuple(spell(entries, names, outputs))
+    out._kept = kept = Capture(now, algorithm, spelled, names, images, params)
+    return kept
+
+
+def _serial(entry: Any) -> int:
+    return int(entry.serial)
+
+
+def _parts(a: ir.Algorithm) -> tuple[Any, ...]:
+    return list(a.functions.items()), a.outputs, a.inputs, a.parameters, a.requirements
+
+
+def _side_expressions(thing: Named) -> Iterable[Expr]:
+    """The constraints, limits and factors of a Func or input, which may bring in more Params."""
+    for entry in thing._entries:
+        yield from (leaf for leaf in leaves(entry.args) if isinstance(leaf, Expr))
+    if isinstance(thing, Param):
+        yield from thing._limits.values()
+    elif isinstance(thing, Func | ImageParam):
+        for declared in thing._declared:
+            yield from declared.constraints.values()
+
+
+def _gather(
+    funcs: Sequence[Func], outputs: Sequence[Func], requirements: Sequence[Expr]
+) -> tuple[list[Named], list[str]]:
+    """The inputs and Params of a pipeline, and its unnamed variables."""
+    found = dict.fromkeys(m for f in funcs for d in f._definitions for m in d.mentions)
+    shaped = [owner for f in funcs for d in f._definitions for owner in d.shaped]
+    pending: list[Named] = [*funcs, *(m for m in found if not isinstance(m, str | Func))]
+    exprs = list(requirements)
+    while pending or exprs:
+        nodes = walk([*exprs, *(e for thing in pending for e in _side_expressions(thing))])
+        shaped += [e.value[0] for e in nodes if e.op is Op.SHAPE]
+        pending = [m for m in mentions(nodes) if m not in found and not isinstance(m, Func)]
+        exprs = []
+        found.update(dict.fromkeys(pending))
+    for owner in shaped:
+        if isinstance(owner, Func) and owner not in outputs:
+            raise HalideError(
+                f"The shape of {owner.name()}.output_buffer() is used, but {owner.name()} is not "
+                "an output of this pipeline. Use a Param for that size."
+            )
+    sources = [m for m in found if not isinstance(m, str | Func)]
+    return sources, [m for m in found if isinstance(m, str)]
+
+
+def _node(e: Expr, names: Names) -> Node:
+    return freeze(walk([e]), names)[e]
+
+
+def _estimate(e: Expr) -> int:
+    """An estimate may be written in terms of Params that have estimates themselves."""
+    if e.op is Op.CONST:
+        return int(e.value)
+    nodes = walk([e])
+    things = {str(place): thing for place, thing in enumerate(mentions(nodes))}
+
+    def guess(leaf: Node) -> Any:
+        if leaf.op is Op.PARAM:
+            param = things[leaf.value]
+            return param._value if param._estimate is None else param._estimate
+        name, index, part = leaf.value
+        given = getattr(things[name], "_declared", None)
+        pair = given[index].estimate if given and part != "stride" else None
+        return pair[part == "extent"].value if pair else None
+
+    value = evaluate(freeze(nodes, {thing: key for key, thing in things.items()})[e], guess)
+    if not isinstance(value, int):
+        raise HalideError(f"The estimate {describe(e)} has no value. Give a number instead.")
+    return value
+
+
+def _dimensions(declared: Sequence[Declared], names: Names) -> tuple[ir.Dimension, ...]:
+    return tuple(
+        ir.Dimension(
+            estimate=d.estimate and (_estimate(d.estimate[0]), _estimate(d.estimate[1])),
+            **{part: _node(e, names) for part, e in d.constraints.items()},
+        )
+        for d in declared
+    )
+
+
+def _function(func: Func, names: Names) -> ir.Function:
+    definitions = tuple([definition.freeze(names) for definition in func._definitions])
+    args = tuple([arg.value for arg in definitions[0].args])
+    declared = any(d.constraints or d.estimate for d in func._declared)
+    dimensions = _dimensions(func._declared, names) if declared else ()
+    return ir.Function(names[func], args, definitions, func._boundary, dimensions)
+
+
+def _input(image: Buffer | ImageParam, names: Names) -> ir.Input:
+    if isinstance(image, Buffer):
+        return ir.Input(names[image], image._scalar, (ir.Dimension(),) * image.dimensions(), True)
+    dimensions = _dimensions(image._declared, names)
+    return ir.Input(names[image], image._scalar, dimensions, trace_loads=image._traced)
+
+
+def _parameter(param: Param, names: Names) -> ir.Parameter:
+    limits = {end: _node(e, names) for end, e in param._limits.items()}
+    return ir.Parameter(names[param], param._scalar, param._estimate, **limits)

@@ -1,0 +1,451 @@
+"""Func: its definitions, and the directives that place and store it."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from loopc.ir.directives import MemoryType
+from loopc.ir.errors import HalideError
+from loopc.ir.ops import Op
+from loopc.ir.types import Type as Scalar
+from loopc.lang.buffer import Buffer
+from loopc.lang.calls import Accumulation, FuncRef
+from loopc.lang.changes import touch
+from loopc.lang.definition import Definition
+from loopc.lang.expr import Expr, Operand, as_expr, constant, fits, is_int, walk
+from loopc.lang.loops import LoopLevel, Loops, loop_names
+from loopc.lang.missing import DEVICE_MEMORY, EXTERN, TRACING, lacking
+from loopc.lang.recording import Named, amount, member, unless
+from loopc.lang.running import Runnable
+from loopc.lang.shapes import Declared, OutputImageParam
+from loopc.lang.tuples import Tuple, values_of
+from loopc.lang.types import Type, public, scalar
+from loopc.lang.variables import RDom, RVar, Var, call_args, fill_placeholder, index_list, loop_name
+
+
+class Func(Named, Loops, Runnable):
+    """A function over an infinite grid: `f[x, y] = value`, and then any updates.
+
+    `Func(type, dimensions, name)` fixes its type beforehand, and `Func(image)` wraps an input.
+    """
+
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        self._definitions: list[Definition] = []
+        self._vars: list[Var] = []
+        self._scalars: list[Scalar] = []
+        self._declared: list[Declared] = []
+        self._user: str | None = None  # a Func that calls it, which forbids more updates
+        self._boundary = False
+        self._made: tuple[Named, str] | None = None  # the source and directive that made it
+        self._kept: Any = None  # for `snapshot`
+        source = args[0] if len(args) == 1 and not isinstance(args[0], str) else None
+        if source is not None:
+            super().__init__("", f"{source.name()}_im" if hasattr(source, "_region") else "f")
+            self[Var("_")] = source[Var("_")] if hasattr(source, "_region") else source
+        elif len(args) > 1 or keywords.keys() - {"name"}:
+            self._declare(*args, **keywords)
+        else:
+            super().__init__(args[0] if args else keywords.get("name", ""), "f")
+
+    def _declare(
+        self,
+        required_type: Any = None,
+        required_dimensions: int = 0,
+        name: str = "",
+        required_types: Any = None,
+    ) -> None:
+        super().__init__(name, "f")
+        types = required_type or required_types
+        self._scalars = [scalar(t) for t in (types if isinstance(types, Sequence) else [types])]
+        self._declared = [Declared() for _ in range(required_dimensions)]
+
+    # Definitions
+
+    def __getitem__(self, key: Any) -> FuncRef:
+        ref = FuncRef(self, index_list(key))
+        if self._definitions:
+            ref._values()  # so that a wrong call fails where it is written
+        return ref
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self._made:
+            raise HalideError(f"{self._name} was made by {self._made[1]}, so it takes no updates.")
+        args = index_list(key)
+        if isinstance(value, Accumulation):
+            value = self._start(args, value)
+        values = self._typed(value)
+        if self._definitions:
+            if self._user is not None:
+                raise HalideError(
+                    f"{self._name} cannot be updated, because {self._user} already calls it. "
+                    f"Give all the updates of {self._name} first, or define a new Func."
+                )
+            args = list(call_args(args, self.dimensions(), self._name))
+        elif any(arg.op is Op.VAR and arg.value == "_" for arg in args):
+            args = fill_placeholder(args, _implicit_count(values))
+        self._define(args, values)
+
+    def _typed(self, value: Any) -> list[Expr]:
+        """The values of a definition. A Python number takes the Func's type if it has one."""
+        values, types = values_of(value), self._scalars
+        if not values:
+            raise HalideError(f"The definition of {self._name} has no values. Give at least one.")
+        if len(values) == len(types) and not isinstance(value, Operand):
+            for n, item in enumerate(value if isinstance(value, tuple | list) else [value]):
+                real = types[n].is_float and not isinstance(item, Operand)
+                if real or (is_int(item) and fits(types[n], item)):
+                    values[n] = constant(types[n], item)
+        if types and [e.scalar for e in values] != types:
+            raise HalideError(
+                f"{self._name} holds {', '.join(map(str, types))}, but this definition gives "
+                f"{', '.join(str(e.scalar) for e in values)}. Cast the value, or give the first "
+                "definition the type that is wanted, as in f32(0)."
+            )
+        return values
+
+    def _start(self, args: list[Expr], step: Accumulation) -> Any:
+        """Give `f[x] += value` the pure definition that it lacks."""
+        if step.ref._func is not self:
+            step.ref._values()  # which refuses a call to an undefined Func
+        values = values_of(step.value)
+        filled = fill_placeholder(args, _implicit_count(values))
+        pure = [arg if arg.op is Op.VAR else Var()._expr() for arg in filled]
+        types = self._scalars or [e.scalar for e in values]
+        self._define(pure, [constant(t, step.identity) for t in types])
+        return getattr(self[step.ref._args], step.method)(step.value)
+
+    def _define(self, args: list[Expr], values: list[Expr], domain: RDom | None = None) -> None:
+        if self._scalars and len(args) != len(self._declared):
+            raise HalideError(f"{self._name} has {self.dimensions()} dimensions, not {len(args)}.")
+        definition = Definition(self, len(self._definitions), args, values, domain)
+        if not self._definitions:
+            self._vars = [Var(arg.value) for arg in args]
+            self._scalars = [value.scalar for value in values]
+            self._declared = self._declared or [Declared() for _ in args]
+        self._definitions.append(definition)
+        for callee in definition.calls:
+            if callee is not self:
+                callee._user = self._name
+        if definition.domain:
+            definition.domain._used = True
+        # Most things keep the name that they were given, so this is usually the final IR.
+        definition.freeze({m: m if isinstance(m, str) else m._name for m in definition.mentions})
+        touch()
+
+    def _callee(self) -> "Func":
+        """The Func that a call means. A wrapper or a clone has the values of its source."""
+        func = self._checked()
+        while func._made and func._made[1] != "rfactor":
+            source = func._made[0]
+            func = source if isinstance(source, Func) else Func(source)
+        if func._made:
+            raise HalideError(f"{func._name} was made by rfactor, so it can only be scheduled.")
+        return func
+
+    def _checked(self) -> Self:
+        if not self.defined():
+            raise HalideError(
+                f"{self._name} is used before it is defined. Write {self._name}[x] = ... first."
+            )
+        return self
+
+    # Queries
+
+    def defined(self) -> bool:
+        return bool(self._definitions or self._made)
+
+    def dimensions(self) -> int:
+        return len(self._declared) if self._scalars else len(self._checked()._vars)
+
+    def args(self) -> list[Var]:
+        return list(self._checked()._vars)
+
+    def types(self) -> list[Type]:
+        return [public(t) for t in self._scalars or self._checked()._scalars]
+
+    def type(self) -> Type:
+        return self._one(self.types(), "types")  # type: ignore[no-any-return]
+
+    def _one(self, items: Sequence[Any], plural: str) -> Any:
+        if len(items) > 1:
+            raise HalideError(f"{self._name} has {len(items)} values. Use `{plural}`.")
+        return items[0]
+
+    def outputs(self) -> int:
+        return len(self.types())
+
+    def values(self) -> Tuple:
+        return Tuple(self._definitions[0].values if self._definitions else self[self._vars])
+
+    def value(self) -> Expr:
+        return as_expr(self._one(self.values(), "values"))
+
+    def num_update_definitions(self) -> int:
+        if self._made is None:
+            return max(len(self._definitions) - 1, 0)
+        source, directive = self._made
+        if directive == "clone_in" and isinstance(source, Func):
+            return source.num_update_definitions()
+        return int(directive == "rfactor")
+
+    def has_update_definition(self) -> bool:
+        return self.num_update_definitions() > 0
+
+    def update(self, idx: int = 0) -> "Stage":
+        """The stage of an update, to schedule it."""
+        if not 0 <= idx < (count := self.num_update_definitions()):
+            raise HalideError(f"{self._name} has {count} updates, so there is no update({idx}).")
+        return Stage(self, idx + 1)
+
+    def _update(self, idx: int) -> Definition:
+        return self._callee()._definitions[self.update(idx)._number]
+
+    def update_args(self, idx: int = 0) -> list[Expr]:
+        return list(self._update(idx).args)
+
+    def update_values(self, idx: int = 0) -> Tuple:
+        return Tuple(self._update(idx).values)
+
+    def update_value(self, idx: int = 0) -> Expr:
+        return as_expr(self._one(self.update_values(idx), "update_values"))
+
+    def rvars(self, idx: int = 0) -> list[RVar]:
+        return list(self._update(idx).rvars)
+
+    def is_extern(self) -> bool:
+        return False
+
+    def output_buffers(self) -> list[OutputImageParam]:
+        return [OutputImageParam(self, scalar(t), self._declared) for t in self.types()]
+
+    def output_buffer(self) -> OutputImageParam:
+        """The shape of this Func's output, to query or constrain."""
+        return self._one(self.output_buffers(), "output_buffers")  # type: ignore[no-any-return]
+
+    def set_estimate(self, var: Var, min: Any, extent: Any) -> Self:
+        """The region of one Var to plan for when no sizes are given."""
+        names = [arg.name() for arg in self.args()]
+        if loop_name(var) not in names:
+            raise HalideError(f"{self._name} has no Var {var}. It has: {', '.join(names)}.")
+        self.output_buffers()[0].dim(names.index(var.name())).set_estimate(min, extent)
+        return self
+
+    def set_estimates(self, estimates: Sequence[Any]) -> Self:
+        self.output_buffers()[0].set_estimates(estimates)
+        return self
+
+    # Directives
+
+    def _stage(self) -> tuple[Named, int]:
+        return self, 0
+
+    def _origin(self) -> Named:
+        found: Named = self
+        while isinstance(found, Func) and found._made:
+            found = found._made[0]
+        return found
+
+    def _place(self, name: str, f: Any, var: Any, rvar: Any, level: Any) -> Self:
+        if level is None:
+            level = f if isinstance(f, LoopLevel) else LoopLevel(f, rvar if var is None else var)
+        return self._record(name, member(level, LoopLevel))
+
+    def compute_at(
+        self, f: Any = None, var: Any = None, *, rvar: Any = None, loop_level: Any = None
+    ) -> Self:
+        """Compute, in each step of the loop `var` of `f`, the region that the step needs."""
+        return self._place("compute_at", f, var, rvar, loop_level)
+
+    def store_at(
+        self, f: Any = None, var: Any = None, *, rvar: Any = None, loop_level: Any = None
+    ) -> Self:
+        """Keep values for a whole step of that loop, so that inner steps can reuse them."""
+        return self._place("store_at", f, var, rvar, loop_level)
+
+    def hoist_storage(
+        self, f: Any = None, var: Any = None, *, rvar: Any = None, loop_level: Any = None
+    ) -> Self:
+        """Allocate in that loop, and reuse the memory but not the values."""
+        return self._place("hoist_storage", f, var, rvar, loop_level)
+
+    def compute_root(self) -> Self:
+        """Compute all that is needed, once, before any consumer."""
+        return self._record("compute_root")
+
+    def compute_inline(self) -> Self:
+        """Put the definition in the place of each call. This is the default."""
+        return self._record("compute_inline")
+
+    def store_root(self) -> Self:
+        return self._record("store_root")
+
+    def hoist_storage_root(self) -> Self:
+        return self._record("hoist_storage_root")
+
+    def store_in(self, memory_type: MemoryType) -> Self:
+        return self._record("store_in", member(memory_type, MemoryType))
+
+    def _along(self, name: str, var: Var, *amounts: Any, rest: tuple[Any, ...] = ()) -> Self:
+        return self._record(name, loop_name(var), *(amount(a, name) for a in amounts), *rest)
+
+    def bound(self, var: Var, min: Any, extent: Any) -> Self:
+        """Compute exactly this range of `var`. It must cover what is needed."""
+        if min is None or (isinstance(min, Expr) and not min.defined()):
+            return self.bound_extent(var, extent)
+        return self._along("bound", var, min, extent)
+
+    def bound_extent(self, var: Var, extent: Any) -> Self:
+        return self._along("bound_extent", var, extent)
+
+    def align_bounds(self, var: Var, modulus: Any, remainder: Any = 0) -> Self:
+        """Widen the computed range until both ends are `remainder` past a multiple."""
+        rest = () if is_int(remainder) and remainder == 0 else (remainder,)
+        return self._along("align_bounds", var, modulus, *rest)
+
+    def align_extent(self, var: Var, modulus: Any) -> Self:
+        return self._along("align_extent", var, modulus)
+
+    def bound_storage(self, dim: Var, bound: Any) -> Self:
+        return self._along("bound_storage", dim, bound)
+
+    def align_storage(self, dim: Var, alignment: Any) -> Self:
+        """Pad the buffer's extent in `dim` to a multiple of `alignment`."""
+        return self._along("align_storage", dim, alignment)
+
+    def fold_storage(self, dim: Var, extent: Any, fold_forward: bool = True) -> Self:
+        """Store `dim` in a ring of `extent` places."""
+        return self._along("fold_storage", dim, extent, rest=unless(bool(fold_forward), True))
+
+    def reorder_storage(self, *variables: Any, dims: Sequence[Var] = ()) -> Self:
+        """Lay the buffer out with these dimensions in this order, innermost first."""
+        return self._record("reorder_storage", *loop_names(variables or dims))
+
+    def trace_stores(self) -> Self:
+        return self._record("trace_stores")
+
+    def trace_loads(self) -> Self:
+        return self._record("trace_loads")
+
+    def in_(self, consumers: Any = None) -> "Func":
+        """A Func that copies this one, for `consumers` or for all of them to call instead."""
+        return wrapper(self._checked(), "in_", consumers)
+
+    def clone_in(self, consumers: Any) -> "Func":
+        """A Func with the same definitions and its own schedule, for `consumers` to call."""
+        return wrapper(self._checked(), "clone_in", consumers or [])
+
+    async_ = lacking("async_", "Use `parallel` on a loop around both stages.")
+    ring_buffer = lacking("ring_buffer", "Use `fold_storage`.")
+    memoize = lacking("memoize", "Realize the Func once, and pass its Buffer as an input.")
+    define_extern = extern_function_name = lacking("extern stages", EXTERN)
+    copy_to_device = copy_to_host = lacking("copy_to_device and copy_to_host", DEVICE_MEMORY)
+    trace_realizations = lacking("trace_realizations", TRACING)
+    add_trace_tag = lacking("add_trace_tag", TRACING)
+    debug_to_file = lacking("debug_to_file", TRACING)
+
+    def __repr__(self) -> str:
+        return f"<loopc.Func {self._name!r}>"
+
+
+class Stage(Loops):
+    """One definition of a Func, as `Func.update` gives it."""
+
+    def __init__(self, func: Func, _number: int = 0) -> None:
+        self._func, self._number = func, _number
+
+    def _stage(self) -> tuple[Named, int]:
+        return self._func, self._number
+
+    def name(self) -> str:
+        return self._func.name() + (f".update({self._number - 1})" if self._number else "")
+
+    def unscheduled(self) -> None:
+        """Not needed: an update without a schedule causes no warning."""
+
+    def rfactor(self, r: Any = None, v: Any = None, *, preserved: Any = None) -> Func:
+        """Reduce into a new Func that keeps each RVar `r` as the Var `v`, and then merge.
+
+        sum[()] += f[r.x, r.y]  ->  part[v] += f[r.x, v];  sum[()] += part[r.y]
+        """
+        given = [(r, v)] if v is not None else r if preserved is None else preserved
+        pairs = tuple((loop_name(rvar), member(var, Var).name()) for rvar, var in given)
+        return derive(self._func, self._number, "rfactor", (pairs,))
+
+    dump_argument_list = lacking("dump_argument_list", "Use `print_loop_nest`.")
+
+    def __repr__(self) -> str:
+        return f"<loopc.Stage {self.name()}>"
+
+
+def _implicit_count(values: Sequence[Expr]) -> int:
+    used = (Var(e.value).implicit_index() for e in walk(values) if e.op is Op.VAR)
+    return max(used, default=-1) + 1
+
+
+def consumers_of(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The Funcs that the arguments of `in_` or `clone_in` list."""
+    return args[0] if args and isinstance(args[0], tuple) else args
+
+
+def derived_name(directive: str, source: str, consumers: Sequence[str]) -> str:
+    if directive == "rfactor":
+        return f"{source}_intm"
+    return "_".join([source, directive.rstrip("_"), *consumers[:1]])
+
+
+def derive(source: Any, number: int, directive: str, args: tuple[Any, ...], name: str = "") -> Func:
+    """Record a directive that makes a Func, and return a handle for scheduling that Func."""
+    made = Func(name)
+    made._made = source, directive
+    if isinstance(source, Func):
+        made._vars, made._scalars = source.args(), source._scalars
+    else:
+        made._vars = [Var.implicit(n) for n in range(source.dimensions())]
+        made._scalars = [source._scalar]
+    if directive == "rfactor":
+        made._vars += [Var(var) for _, var in args[0]]
+    made._declared = [Declared() for _ in made._vars]
+    users = [] if directive == "rfactor" else [f.name() for f in consumers_of(args)]
+    made._name = name or derived_name(directive, source.name(), users)
+    source._note(number, directive, args, made)
+    return made
+
+
+def wrapper(source: Named, directive: str, consumers: Any) -> Func:
+    """The result of `in_` or `clone_in`. Asking again gives the same Func."""
+    args: tuple[Any, ...] = ()
+    if isinstance(consumers, list | tuple):
+        if not consumers:
+            raise HalideError(f"{source.name()}.{directive} needs at least one Func.")
+        args = (tuple(member(f, Func) for f in consumers),)
+    elif consumers is not None:
+        args = (member(consumers, Func),)
+    wanted = set(consumers_of(args))
+    for entry in source._origin()._entries:
+        if entry.owner is source and entry.name == directive and isinstance(entry.result, Func):
+            served = set(consumers_of(entry.args))
+            if wanted == served or (wanted and wanted < served):
+                return entry.result
+    return derive(source, 0, directive, args)
+
+
+def funcs(names: str) -> tuple[Func, ...]:
+    """One Func for each word: `f, g = funcs("f g")`."""
+    return tuple(Func(name) for name in names.split())
+
+
+def lambda_func(*args: Any) -> Func:
+    """`lambda_func(x, y, value)`: a Func in one step."""
+    if not args:
+        raise ValueError("lambda_func takes any Vars, and then a value.")
+    f = Func()
+    f._name = "lambda_func"
+    f[args[:-1] or Var("_")] = args[-1]
+    return f
+
+
+def evaluate(value: Any) -> Any:
+    """Compile and run an expression that has no Vars, and return its number or tuple."""
+    f = Func("evaluate")
+    f[()] = value
+    result = f.realize()
+    return result[()] if isinstance(result, Buffer) else tuple(buffer[()] for buffer in result)

@@ -1,0 +1,255 @@
+"""Halide's free functions on Exprs: casts, choices, clamps and checks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopc.ir.errors import HalideError
+from loopc.ir.ops import Op
+from loopc.ir.types import BOOL, F32, F64, I8, I16, I32, I64, LIMITS, U8, U16, U32, U64
+from loopc.ir.types import Type as Scalar
+from loopc.lang import expr
+from loopc.lang.expr import (
+    Expr,
+    Operand,
+    as_expr,
+    binary,
+    choose,
+    condition,
+    constant,
+    fits,
+    make,
+    match_types,
+)
+from loopc.lang.tuples import is_tuple, values_of
+from loopc.lang.types import Type, scalar
+
+
+def cast(type: Type, value: Any) -> Expr:
+    """Integers wrap. Floats are truncated and saturate, and NaN gives 0."""
+    return expr.cast(scalar(type), as_expr(value))
+
+
+def _caster(type_: Scalar) -> Callable[[Any], Expr]:
+    def convert(value: Any) -> Expr:
+        if type_ == F64 and isinstance(value, float | np.floating):
+            return constant(F64, float(value))
+        return expr.cast(type_, as_expr(value))
+
+    convert.__doc__ = f"Cast to {type_}."
+    return convert
+
+
+i8, i16, i32, i64 = (_caster(t) for t in (I8, I16, I32, I64))
+u8, u16, u32, u64 = (_caster(t) for t in (U8, U16, U32, U64))
+f32, f64 = _caster(F32), _caster(F64)
+
+
+def saturate(type_: Scalar, e: Expr) -> Expr:
+    source = e.scalar
+    if type_.is_float:
+        if source.is_float and source.bits > type_.bits:
+            largest = float(np.finfo(type_.dtype).max)
+            low, high = constant(source, -largest), constant(source, largest)
+            e = choose(e < low, low, choose(e > high, high, e))
+        return expr.cast(type_, e)
+    if source.is_float and type_ != BOOL:
+        return expr.cast(type_, e)
+    low, high = LIMITS[type_]
+    if high < LIMITS[source][1]:
+        e = binary(Op.MIN, e, constant(source, high))
+    if low > LIMITS[source][0]:
+        e = binary(Op.MAX, e, constant(source, low))
+    return expr.cast(type_, e)
+
+
+def saturating_cast(type: Type, value: Any) -> Expr:
+    """Cast, with values beyond the type's range sent to its ends."""
+    return saturate(scalar(type), as_expr(value))
+
+
+def _saturator(type_: Scalar) -> Callable[[Any], Expr]:
+    def convert(value: Any) -> Expr:
+        return saturate(type_, as_expr(value))
+
+    convert.__doc__ = f"Cast to {type_}, with values beyond its range sent to its ends."
+    return convert
+
+
+i8_sat, i16_sat, i32_sat, i64_sat = (_saturator(t) for t in (I8, I16, I32, I64))
+u8_sat, u16_sat, u32_sat, u64_sat = (_saturator(t) for t in (U8, U16, U32, U64))
+
+
+def bitcast(type_: Scalar, e: Expr) -> Expr:
+    if type_.bits != e.scalar.bits:
+        raise HalideError(
+            f"{e.scalar} cannot be reinterpreted as {type_}: their sizes differ. Use `cast`."
+        )
+    if type_.is_float == e.scalar.is_float:
+        return expr.cast(type_, e)
+    return make(Op.BITCAST, type_, (e,))
+
+
+def reinterpret(type: Type, value: Any) -> Expr:
+    """The same bits, read as another type."""
+    return bitcast(scalar(type), as_expr(value))
+
+
+def _extreme(op: Op, values: Sequence[Any]) -> Expr:
+    if len(values) < 2:
+        raise ValueError(f"{op.name.lower()} takes two or more values.")
+    result = as_expr(values[-1])
+    for value in reversed(values[:-1]):
+        result = binary(op, *match_types(as_expr(value), result))
+    return result
+
+
+def min(*values: Any) -> Expr:
+    """The least of two or more values."""
+    return _extreme(Op.MIN, values)
+
+
+def max(*values: Any) -> Expr:
+    """The greatest of two or more values."""
+    return _extreme(Op.MAX, values)
+
+
+def _lossless(type_: Scalar, e: Expr) -> Expr | None:
+    """`e` as a `type_`, if that changes none of its values."""
+    while True:
+        if e.op is Op.CONST:
+            exact = type_.is_float or (not e.scalar.is_float and fits(type_, e.value))
+            return expr.cast(type_, e) if exact else None
+        if _holds(type_, e.scalar):
+            return expr.cast(type_, e)
+        if e.op is not Op.CAST or not _holds(e.scalar, e.args[0].scalar):
+            return None
+        e = e.args[0]
+
+
+def _holds(wide: Scalar, narrow: Scalar) -> bool:
+    if wide.is_float:
+        return narrow.bits <= wide.bits - (not narrow.is_float)
+    return all(fits(wide, end) for end in LIMITS[narrow])
+
+
+def clamp(value: Any, low: Any, high: Any) -> Expr:
+    """`max(min(value, high), low)`, in the type of `value`."""
+    e = as_expr(value)
+    for op, bound in ((Op.MIN, as_expr(high)), (Op.MAX, as_expr(low))):
+        narrowed = _lossless(e.scalar, bound)
+        if narrowed is None:
+            raise HalideError(
+                f"clamp: a bound of type {bound.scalar} does not fit {e.scalar}, the type of the "
+                "value. Cast the bound, or widen the value."
+            )
+        e = binary(op, e, narrowed)
+    return e
+
+
+def unsafe_promise_clamped(value: Any, low: Any, high: Any) -> Expr:
+    """A real clamp, so a broken promise reads nothing out of bounds."""
+    e = as_expr(value)
+    for op, bound in ((Op.MIN, high), (Op.MAX, low)):
+        if (given := expr.optional_expr(bound)) is not None:
+            e = binary(op, e, expr.cast(e.scalar, given))
+    return e
+
+
+def _is_literal(e: Expr) -> bool:
+    return e.op is Op.CONST and e.scalar.is_signed
+
+
+def _select(test: Any, a: Any, b: Any) -> Any:
+    if is_tuple(a) or is_tuple(b):
+        firsts, seconds = values_of(a), values_of(b)
+        tests = values_of(test) if is_tuple(test) else [test] * len(firsts)
+        if not len(tests) == len(firsts) == len(seconds):
+            raise HalideError("select: the tuples differ in length. Give each the same number.")
+        return tuple(_select(*parts) for parts in zip(tests, firsts, seconds, strict=True))
+    a, b = as_expr(a), as_expr(b)
+    if _is_literal(a):
+        a = expr.cast(b.scalar, a)
+    elif _is_literal(b):
+        b = expr.cast(a.scalar, b)
+    if a.scalar != b.scalar:
+        raise HalideError(
+            f"select: the two values must have one type, but are {a.scalar} and {b.scalar}. "
+            "Cast one of them."
+        )
+    return choose(condition(test, "select"), a, b)
+
+
+def select(*args: Any) -> Any:
+    """`select(c1, v1, c2, v2, ..., otherwise)`: the value of the first true condition.
+
+    Every value is computed. Values may be tuples.
+    """
+    if len(args) < 3 or len(args) % 2 == 0:
+        raise ValueError("select takes pairs of a condition and a value, and then one more value.")
+    result = args[-1]
+    for place in range(len(args) - 3, -1, -2):
+        result = _select(args[place], args[place + 1], result)
+    return result
+
+
+def mux(index: Any, values: Any) -> Any:
+    """`values[index]`. An index out of range gives the last value."""
+    choices = values_of(values) if isinstance(values, Operand) else list(values)
+    if not choices:
+        raise HalideError("mux needs at least one value.")
+    if any(is_tuple(choice) for choice in choices):
+        rows = [values_of(choice) for choice in choices]
+        if len({len(row) for row in rows}) > 1:
+            raise HalideError("mux: the tuples differ in length. Give each the same number.")
+        return tuple(mux(index, column) for column in zip(*rows, strict=True))
+    index, exprs = as_expr(index), [as_expr(choice) for choice in choices]
+    if len(types := dict.fromkeys(str(e.scalar) for e in exprs)) > 1:
+        raise HalideError(f"mux: the values must have one type, but are {' and '.join(types)}.")
+    result = exprs[-1]
+    for place in reversed(range(len(exprs) - 1)):
+        if fits(index.scalar, place):
+            result = choose(index == place, exprs[place], result)
+    return result
+
+
+def logical_not(value: Any) -> Expr:
+    return as_expr(value).logical_not()
+
+
+def likely(value: Any) -> Expr:
+    """The value itself: loops are split at their clamps and guards without a hint."""
+    return as_expr(value)
+
+
+likely_if_innermost = likely
+
+
+def strict_float(value: Any) -> Expr:
+    """Do the float arithmetic inside exactly as written, with no fused multiply-add."""
+    e = as_expr(value)
+    return make(Op.STRICT, e.scalar, (e,))
+
+
+def message(op: Op, result: Expr, test: Expr, items: Sequence[Any]) -> Expr:
+    texts = tuple(item if isinstance(item, str) else None for item in items)
+    shown = [as_expr(item) for item in items if not isinstance(item, str)]
+    return make(op, result.scalar, (result, test, *shown), texts)
+
+
+def print_when(condition: Any, *items: Any) -> Expr:
+    """The first item. Where `condition` holds, computing it prints all the items."""
+    if not items or isinstance(items[0], str):
+        raise HalideError("print returns its first item, so put an Expr there and text after it.")
+    return message(Op.PRINT, as_expr(items[0]), expr.condition(condition, "print_when"), items)
+
+
+def print(*items: Any) -> Expr:
+    """The first item. Computing it prints all the items, which may be Exprs or text."""
+    return print_when(True, *items)
+
+
+def require(condition: Any, value: Any, *items: Any) -> Expr:
+    """`value`. The run fails, with the items as its message, where `condition` is false."""
+    return message(Op.REQUIRE, as_expr(value), expr.condition(condition, "require"), items)

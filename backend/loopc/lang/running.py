@@ -1,0 +1,82 @@
+"""Compiling and running a Func or a Pipeline: the one place where `lang` calls upwards."""
+
+from collections.abc import Sequence
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from loopc.ir.errors import HalideError
+from loopc.lang.buffer import Buffer
+from loopc.lang.missing import AHEAD_OF_TIME, lacking
+
+
+class StmtOutputFormat(Enum):
+    Text = 0
+    HTML = 1
+
+
+def _jit() -> Any:
+    from loopc.api import jit
+
+    return jit
+
+
+def _buffers(request: Any) -> list[Buffer]:
+    """The outputs that a request gives, or none if it gives sizes."""
+    listed = request if isinstance(request, list | tuple) else [request]
+    if all(isinstance(item, Buffer | np.ndarray) for item in listed):
+        return [item if isinstance(item, Buffer) else Buffer(item) for item in listed]
+    return []
+
+
+class Runnable:
+    """What a Func and a Pipeline have in common."""
+
+    def realize(self, sizes: Any = (), target: Any = None, *, dst: Any = None) -> Any:
+        """Compute `sizes` points in Var order and return a Buffer, or a tuple of them.
+
+        Given a Buffer or a list of them instead, fill those.
+        """
+        request = sizes if dst is None else dst
+        if given := _buffers(request):
+            _jit().realize(self, [buffer.binding for buffer in given], target)
+            return None
+        made = [Buffer.of(binding) for binding in _jit().realize(self, request, target)]
+        return made[0] if len(made) == 1 else tuple(made)
+
+    def compile_jit(self, target: Any = None) -> None:
+        """Check the schedule and choose the target. Code is made once the sizes are known."""
+        _jit().compile_jit(self, target)
+
+    def print_loop_nest(self) -> None:
+        print(_jit().loop_nest_text(self))
+
+    def compile_to_lowered_stmt(
+        self,
+        filename: str | Path,
+        arguments: Sequence[Any] = (),
+        fmt: StmtOutputFormat = StmtOutputFormat.Text,
+        target: Any = None,
+    ) -> None:
+        """Write the lowered program to a file."""
+        import html
+
+        text = _jit().lowered_text(self, target)
+        if fmt is StmtOutputFormat.HTML:
+            text = f'<!doctype html>\n<meta charset="utf-8">\n<pre>{html.escape(text)}</pre>\n'
+        try:
+            Path(filename).write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise HalideError(f"Cannot write {filename}: {error.strerror}.") from None
+
+    compile_to_conceptual_stmt = compile_to_lowered_stmt
+
+    compile_to = compile_to_file = lacking("ahead-of-time compilation", AHEAD_OF_TIME)
+    compile_to_object = compile_to_static_library = compile_to_header = compile_to
+    compile_to_c = compile_to_bitcode = compile_to_module = compile_to
+    compile_to_multitarget_static_library = compile_to_multitarget_object_files = compile_to
+    compile_to_assembly = compile_to_llvm_assembly = lacking(
+        "ahead-of-time compilation", "Read `.assembly` or `.llvm_ir` of `lower(...).compile()`."
+    )

@@ -1,0 +1,99 @@
+"""Recorded directives, spelled out with the names of one pipeline."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import Directive
+from loopc.ir.errors import ScheduleError
+from loopc.lang.convert import freeze
+from loopc.lang.expr import Expr, walk
+from loopc.lang.func import Func, consumers_of, derived_name
+from loopc.lang.graph import Names
+from loopc.lang.loops import LoopLevel
+from loopc.lang.recording import Entry, Named
+from loopc.lang.variables import is_unnamed
+
+AT_ROOT = {
+    "compute_at": "compute_root",
+    "store_at": "store_root",
+    "hoist_storage": "hoist_storage_root",
+}
+
+
+def leaves(args: tuple[Any, ...]) -> Iterator[Any]:
+    for arg in args:
+        if isinstance(arg, tuple):
+            yield from leaves(arg)
+        elif isinstance(arg, LoopLevel):
+            yield arg._var
+        else:
+            yield arg
+
+
+def spell(entries: Sequence[Entry], names: Names, outputs: Sequence[Func]) -> list[Directive]:
+    """The directives that concern this pipeline. The Funcs that they make are added to `names`.
+
+    A Func may serve other pipelines too. Wrappers made for those are left out, and so is an
+    output's place in their loops.
+    """
+    variables = [leaf for entry in entries for leaf in leaves(entry.args) if isinstance(leaf, str)]
+    if unnamed := [variable for variable in variables if is_unnamed(variable)]:
+        own = {var.name() for thing in names if isinstance(thing, Func) for var in thing._vars}
+        names.number_variables(unnamed, own.union(variables))
+    kept = []
+    for entry in entries:
+        if entry.owner not in names:
+            continue
+        if entry.result is not None:
+            consumers = () if entry.name == "rfactor" else consumers_of(entry.args)
+            present = [names[f] for f in consumers if f in names]
+            if consumers and not present:
+                continue
+            usual = derived_name(entry.name, names[entry.owner], present)
+            names.claim(entry.result, entry.result._given or usual)
+        kept.append(entry)
+    spelled = (_directive(entry, names, outputs) for entry in kept)
+    return [directive for directive in spelled if directive is not None]
+
+
+def _directive(entry: Entry, names: Names, outputs: Sequence[Func]) -> Directive | None:
+    stage, name, args = StageId(names[entry.owner], entry.number), entry.name, entry.args
+    if args and isinstance(level := args[0], LoopLevel):
+        if level._var is None:
+            raise ScheduleError(f"{stage}.{name} was given a LoopLevel that was never `set`.")
+        if level._func is None:
+            if level._var == "root" and name in AT_ROOT:
+                return Directive(stage, AT_ROOT[name])
+            if level._var == "root":
+                raise ScheduleError(f"{stage}.{name} needs a loop of another Func, not the root.")
+            return Directive(stage, "compute_inline") if name == "compute_at" else None
+        if level._func not in names and entry.owner in outputs:
+            return None
+        host = _argument(level._func, stage, name, names)
+        if level._number >= 0 or name == "compute_with":
+            host = StageId(host, max(level._number, 0))
+        return Directive(
+            stage, name, (host, *_argument((level._var, *args[1:]), stage, name, names))
+        )
+    if name in ("in_", "clone_in") and args and isinstance(args[0], tuple):
+        args = (tuple(f for f in args[0] if f in names),)
+    result = None if entry.result is None else names[entry.result]
+    return Directive(stage, name, _argument(args, stage, name, names), result)
+
+
+def _argument(arg: Any, stage: StageId, directive: str, names: Names) -> Any:
+    if isinstance(arg, str):
+        return names.get(arg, arg)
+    if isinstance(arg, tuple):
+        return tuple([_argument(part, stage, directive, names) for part in arg])
+    if isinstance(arg, Expr):
+        return freeze(walk([arg]), names)[arg]
+    if isinstance(arg, Named):
+        if arg not in names:
+            raise ScheduleError(
+                f"{stage}.{directive} refers to a {arg.name()} that is not part of this pipeline. "
+                f"If {arg.name()} was defined anew, give the directive again with the new one."
+            )
+        return names[arg]
+    return arg

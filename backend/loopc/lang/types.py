@@ -1,0 +1,160 @@
+"""Halide's `Type`, and the types of NumPy arrays."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from loopc.ir import types as ir
+from loopc.ir.errors import HalideError
+
+if TYPE_CHECKING:
+    from loopc.lang.expr import Expr
+
+
+class TypeCode(Enum):
+    Int = 0
+    UInt = 1
+    Float = 2
+    Handle = 3
+
+
+_SCALARS = {
+    (TypeCode.Float if t.is_float else TypeCode.Int if t.is_signed else TypeCode.UInt, t.bits): t
+    for t in ir.DATA_TYPES
+}
+_KEYS = {t: key for key, t in _SCALARS.items()}
+_DTYPES = {t.dtype: t for t in ir.DATA_TYPES}
+_OFFER = "The types are bool, int8 to int64, uint8 to uint64, float32 and float64."
+
+
+@dataclass(frozen=True, repr=False)
+class Type:
+    """The type of an Expr, a Func or a Buffer. Make one with `Int`, `UInt`, `Float` or `Bool`."""
+
+    _code: TypeCode = TypeCode.Handle
+    _bits: int = 0
+    _lanes: int = 1
+
+    def code(self) -> TypeCode:
+        return self._code
+
+    def bits(self) -> int:
+        return self._bits
+
+    def bytes(self) -> int:
+        return (self._bits + 7) // 8
+
+    def lanes(self) -> int:
+        return self._lanes
+
+    def with_code(self, code: TypeCode) -> "Type":
+        return Type(code, self._bits, self._lanes)
+
+    def with_bits(self, bits: int) -> "Type":
+        return Type(self._code, bits, self._lanes)
+
+    def with_lanes(self, lanes: int) -> "Type":
+        return Type(self._code, self._bits, lanes)
+
+    def element_of(self) -> "Type":
+        return self.with_lanes(1)
+
+    def is_bool(self) -> bool:
+        return self.is_uint() and self._bits == 1
+
+    def is_int(self) -> bool:
+        return self._code is TypeCode.Int
+
+    def is_uint(self) -> bool:
+        return self._code is TypeCode.UInt
+
+    def is_float(self) -> bool:
+        return self._code is TypeCode.Float
+
+    def is_bfloat(self) -> bool:
+        return False
+
+    def is_handle(self) -> bool:
+        return self._code is TypeCode.Handle
+
+    def same_handle_type(self, other: "Type") -> bool:
+        return True
+
+    def is_scalar(self) -> bool:
+        return self._lanes == 1
+
+    def is_vector(self) -> bool:
+        return self._lanes != 1
+
+    def can_represent(self, other: "Type") -> bool:
+        """Whether every value of `other` is a value of this type."""
+        if self._lanes != other._lanes or self.is_handle() or other.is_handle():
+            return self == other
+        if self._code is other._code:
+            return other._bits <= self._bits
+        if self.is_float():
+            return other._bits <= {16: 11, 32: 24, 64: 53}.get(self._bits, 0) + other.is_int()
+        return self.is_int() and other.is_uint() and other._bits < self._bits
+
+    def is_min(self, value: int) -> bool:
+        return not self.is_float() and value == ir.LIMITS[scalar(self)][0]
+
+    def is_max(self, value: int) -> bool:
+        return not self.is_float() and value == ir.LIMITS[scalar(self)][1]
+
+    def min(self) -> "Expr":
+        return self._limit(0)
+
+    def max(self) -> "Expr":
+        return self._limit(1)
+
+    def _limit(self, end: int) -> "Expr":
+        from loopc.lang.expr import constant  # an Expr has a Type, and a Type has Exprs
+
+        return constant(scalar(self), ir.LIMITS[scalar(self)][end])
+
+    def __str__(self) -> str:
+        name = "bool" if self.is_bool() else f"{self._code.name.lower()}{self._bits}"
+        return name if self.is_scalar() else f"{name}x{self._lanes}"
+
+    def __repr__(self) -> str:
+        return f"<loopc.Type {self}>"
+
+
+def Int(bits: int, lanes: int = 1) -> Type:
+    return Type(TypeCode.Int, bits, lanes)
+
+
+def UInt(bits: int, lanes: int = 1) -> Type:
+    return Type(TypeCode.UInt, bits, lanes)
+
+
+def Float(bits: int, lanes: int = 1) -> Type:
+    return Type(TypeCode.Float, bits, lanes)
+
+
+def Bool(lanes: int = 1) -> Type:
+    return UInt(1, lanes)
+
+
+def scalar(type_: Type) -> ir.Type:
+    """The compiler's form of a user's type."""
+    if not isinstance(type_, Type):
+        raise TypeError(f"Expected a type such as Int(32) or Float(32), not {type_!r}.")
+    found = _SCALARS.get((type_.code(), type_.bits()))
+    if found is None or type_.is_vector():
+        raise HalideError(f"loopc lacks the type {type_}. {_OFFER}")
+    return found
+
+
+def public(type_: ir.Type) -> Type:
+    return Type(*_KEYS[type_])
+
+
+def of_dtype(dtype: np.dtype[Any]) -> ir.Type:
+    found = _DTYPES.get(dtype) or _DTYPES.get(dtype.newbyteorder("="))
+    if found is None:
+        raise HalideError(f"loopc lacks the type {dtype}. {_OFFER} Convert with `astype`.")
+    return found
