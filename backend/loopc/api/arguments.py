@@ -1,0 +1,169 @@
+"""Sizes, inputs and outputs as users give them, checked and put in one form."""
+
+import difflib
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopc.ir.algorithm import Algorithm, Dimension, Function, Parameter
+from loopc.ir.arithmetic import fit
+from loopc.ir.errors import HalideError
+from loopc.ir.expr import evaluate
+from loopc.ir.types import I32, LIMITS
+from loopc.lang.buffer import Buffer
+from loopc.lang.snapshot import Binding
+
+#: A (min, extent) for each Var of one output.
+Region = tuple[tuple[int, int], ...]
+Number = int | float
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def _range(function: Function, var: str, size: Any) -> tuple[int, int]:
+    low, extent = size if _is_list(size) and len(size) == 2 else (0, size)
+    if type(low) is not int or type(extent) is not int:
+        if not all(isinstance(n, int | np.integer) for n in (low, extent)):
+            raise HalideError(
+                f"The size of {function.name} along {var} must be a whole number or a "
+                f"(min, extent) pair of them, not {size!r}."
+            )
+        low, extent = int(low), int(extent)
+    least, most = LIMITS[I32]
+    if extent < 0:
+        raise HalideError(f"The extent of {function.name} along {var} is negative: {extent}.")
+    if low < least or low + extent > most or extent > most:
+        raise HalideError(
+            f"The size {size!r} of {function.name} along {var} does not fit in 32-bit coordinates. "
+            "Spread it over two dimensions."
+        )
+    return low, extent
+
+
+def _region(function: Function, sizes: Any) -> Region:
+    if not _is_list(sizes) or len(sizes) != len(function.args):
+        raise HalideError(
+            f"{function.name} has {len(function.args)} dimensions, so its sizes are a list like "
+            f"[{', '.join(function.args)}], not {sizes!r}."
+        )
+    return tuple([_range(function, *pair) for pair in zip(function.args, sizes, strict=True)])
+
+
+def declared_range(dimension: Dimension) -> tuple[int, int] | None:
+    """The range that a dimension's constant constraints, or else its estimate, give."""
+    low, extent = dimension.estimate or (0, None)
+    if dimension.min is not None and (value := evaluate(dimension.min)) is not None:
+        low = value
+    if dimension.extent is not None and (value := evaluate(dimension.extent)) is not None:
+        extent = value
+    return None if extent is None else (low, extent)
+
+
+def _estimated_region(function: Function) -> Region:
+    ranges = [found for d in function.dimensions if (found := declared_range(d))]
+    if len(ranges) != len(function.args):
+        raise HalideError(
+            f"{function.name} has no estimates, so it needs sizes: [{', '.join(function.args)}]."
+        )
+    return tuple(ranges)
+
+
+def output_regions(algorithm: Algorithm, sizes: Any) -> tuple[Region, ...]:
+    """One list of sizes serves every output, or each has its own. None takes the estimates."""
+    outputs = [algorithm.functions[name] for name in algorithm.outputs]
+    if sizes is None:
+        return tuple(map(_estimated_region, outputs))
+    if _is_list(sizes) and len(sizes) == len(outputs) and all(map(_is_list, sizes)):
+        each = list(zip(outputs, sizes, strict=True))
+        if all(len(f.args) == len(s) for f, s in each) or len({len(f.args) for f in outputs}) > 1:
+            return tuple([_region(function, own) for function, own in each])
+    return tuple([_region(function, sizes) for function in outputs])
+
+
+def as_binding(value: Any, mins: tuple[int, ...] | None = None) -> Binding:
+    """A Buffer has its own mins. A plain array takes `mins`, or starts at zero."""
+    if isinstance(value, Binding):
+        return value
+    if isinstance(value, Buffer):
+        return value.binding
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise HalideError(f"A {type(value).__name__} is no array: {error}") from None
+    return Binding(array, mins if mins and len(mins) == array.ndim else (0,) * array.ndim)
+
+
+def parameter_value(parameter: Parameter, value: Any) -> Number:
+    type_ = parameter.type
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, numbers.Real):
+        low, high = LIMITS[type_]
+        number: Any = value
+        if (abs(number) < 2**1023 or isinstance(number, float)) and (
+            type_.is_float or (low <= number <= high and number == int(number))
+        ):
+            return fit(type_, number)  # type: ignore[no-any-return]
+    raise HalideError(f"The Param {parameter.name} is a {type_}, which cannot hold {value!r}.")
+
+
+def bind(
+    algorithm: Algorithm,
+    inputs: Mapping[str, Binding],
+    parameters: Mapping[str, Number],
+    given: Mapping[str, Any] | None,
+) -> tuple[dict[str, Binding], dict[str, Number]]:
+    """Lay `given` over what is bound. A plain array starts where the one that it replaces did."""
+    arrays, values = dict(inputs), dict(parameters)
+    if given is None:
+        return arrays, values
+    if not isinstance(given, dict | Mapping):
+        raise HalideError(
+            f"inputs is a dict from names to arrays and numbers, not a {type(given).__name__}. "
+            f"The names are: {_names(algorithm)}."
+        )
+    for name, value in given.items():
+        if name in arrays:
+            arrays[name] = as_binding(value, arrays[name].mins)
+        elif name in algorithm.inputs:
+            declared = algorithm.inputs[name].dimensions
+            mins = [(d.min is not None and evaluate(d.min)) or 0 for d in declared]
+            arrays[name] = as_binding(value, tuple(mins))
+        elif name in algorithm.parameters:
+            values[name] = parameter_value(algorithm.parameters[name], value)
+        else:
+            known = [*algorithm.inputs, *algorithm.parameters]
+            near = "".join(
+                f" Did you mean {n}?" for n in difflib.get_close_matches(str(name), known, 1)
+            )
+            raise HalideError(
+                f"The pipeline has no input or Param named {name!r}.{near} "
+                f"It has: {_names(algorithm)}."
+            )
+    return arrays, values
+
+
+def _names(algorithm: Algorithm) -> str:
+    return ", ".join([*algorithm.inputs, *algorithm.parameters]) or "none"
+
+
+def output_bindings(algorithm: Algorithm, out: Any, regions: Sequence[Region]) -> list[Binding]:
+    """The arrays to fill: one for each element of each output. `regions` supplies their mins."""
+    given = list(out) if isinstance(out, list | tuple) else [out]
+    mins = [
+        tuple([low for low, _ in region])
+        for name, region in zip(algorithm.outputs, regions, strict=True)
+        for _ in algorithm.functions[name].definitions[0].values
+    ]
+    if len(given) != len(mins) or not all(
+        isinstance(a, np.ndarray | Buffer | Binding) for a in given
+    ):
+        raise HalideError(
+            f"out must be {len(mins)} array{'s' * (len(mins) != 1)} or Buffer"
+            f"{'s' * (len(mins) != 1)}, for {', '.join(algorithm.outputs)}."
+        )
+    return [as_binding(array, own) for array, own in zip(given, mins, strict=True)]

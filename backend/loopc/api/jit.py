@@ -1,0 +1,116 @@
+"""What `realize` and its like do. Each Func or Pipeline keeps its code until it changes."""
+
+import weakref
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from loopc.api.arguments import declared_range, output_regions
+from loopc.api.plan import Plan, lower
+from loopc.api.runner import Runner
+from loopc.ir.algorithm import Algorithm, Dimension
+from loopc.ir.directives import Directive
+from loopc.ir.expr import evaluate, walk
+from loopc.ir.ops import Op
+from loopc.ir.target import DeviceAPI, Target, as_target
+from loopc.ir.text import show_block
+from loopc.lang.snapshot import Binding, capture, current_bindings, snapshot
+from loopc.runtime.resources import default_cores
+from loopc.schedule.resolve import resolve
+
+_NOMINAL_EXTENT = 256  # for showing a pipeline that has never been given sizes
+
+
+@dataclass
+class _Kept:
+    algorithm: Algorithm
+    directives: tuple[Directive, ...]
+    runner: Runner
+
+
+_kept: weakref.WeakKeyDictionary[Any, _Kept] = weakref.WeakKeyDictionary()
+
+
+def _runner(out: Any, target: Target | str | None) -> Runner:
+    """As in Halide, a target once given holds until the pipeline changes."""
+    now, kept = capture(out), _kept.get(out)
+    if (
+        kept is None
+        or kept.algorithm is not now.algorithm
+        or (kept.directives is not now.directives and kept.directives != now.directives)
+        or (target not in (None, kept.runner.target) and as_target(target) != kept.runner.target)
+    ):
+        resolved = resolve(now.algorithm, now.directives)
+        runner = Runner(resolved, as_target(target), default_cores(), patient=False)
+        kept = _kept[out] = _Kept(now.algorithm, now.directives, runner)
+    kept.directives = now.directives
+    return kept.runner
+
+
+def realize(out: Any, request: Any, target: Target | str | None = None) -> list[Binding]:
+    """Fill a Binding for each element of each output: those given, or new ones of given sizes."""
+    runner = _runner(out, target)
+    inputs, parameters = current_bindings(out)
+    if isinstance(request, list) and request and isinstance(request[0], Binding):
+        outputs = request
+    else:
+        outputs = runner.new_outputs(output_regions(runner.algorithm, request), inputs, parameters)
+    runner.run(inputs, parameters, outputs)
+    return outputs
+
+
+def compile_jit(out: Any, target: Target | str | None = None) -> None:
+    """Check the schedule and settle the target. Code needs sizes, so it waits for `realize`."""
+    _ = _runner(out, target).target.machine  # raises for one that has no code generator
+
+
+def host_supports_target_device(target: Target | str) -> bool:
+    """Whether this machine can run what is compiled for a target."""
+    chosen = as_target(target)
+    on_cpu = not chosen.supports_device_api(DeviceAPI.Default_GPU)
+    return chosen.supported() and on_cpu and not chosen.missing_here()
+
+
+def _plan_to_show(out: Any, target: Target | str | None) -> Plan:
+    """At the sizes last realized; else at those declared or estimated; else at nominal ones."""
+    runner, taken = _runner(out, target), snapshot(out)
+    algorithm = taken.algorithm
+    sizes = []
+    for name in algorithm.outputs:
+        if runner.latest is not None:
+            layout = runner.latest.program.sizes.outputs[name][0]
+            sizes.append(list(zip(layout.mins, layout.extents, strict=True)))
+            continue
+        function = algorithm.functions[name]
+        ranges = dict(zip(function.args, map(declared_range, function.dimensions), strict=False))
+        for bound in runner.resolved.funcs[name].bounds:
+            if bound.extent is not None:
+                ranges[bound.var] = declared_range(Dimension(bound.min, bound.extent))
+        sizes.append([ranges.get(var) or (0, _NOMINAL_EXTENT) for var in function.args])
+    # Data matters here only through the shapes that the algorithm asks for.
+    nodes = [e for f in algorithm.functions.values() for d in f.definitions for e in d.nodes]
+    axes = [axis for f in algorithm.functions.values() for d in f.definitions for axis in d.rvars]
+    nodes += walk(e for axis in axes for e in (axis.min, axis.extent))
+    asked = {e.value[0] for e in nodes if e.op is Op.SHAPE}
+    inputs = {n: b for n, b in taken.inputs.items() if n in asked or runner.latest is not None}
+    for name, source in algorithm.inputs.items():
+        if name in asked and name not in inputs:
+            region = [declared_range(d) or (0, _NOMINAL_EXTENT) for d in source.dimensions]
+            shape = [extent for _, extent in reversed(region)]
+            array = np.zeros(shape, source.type.dtype)  # its pages are never touched
+            inputs[name] = Binding(array, tuple(low for low, _ in region))
+    values = {
+        name: (p.min is not None and evaluate(p.min)) or 1
+        for name, p in algorithm.parameters.items()
+        if p.estimate is None and name not in taken.parameters
+    }
+    return lower(replace(taken, inputs=inputs), sizes, inputs=values, target=runner.target)
+
+
+def loop_nest_text(out: Any) -> str:
+    return str(_plan_to_show(out, None).loop_nest)
+
+
+def lowered_text(out: Any, target: Target | str | None = None) -> str:
+    return show_block(_plan_to_show(out, target).program.steps)

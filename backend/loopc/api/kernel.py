@@ -1,0 +1,142 @@
+"""A compiled pipeline: call it, time it, profile it or read its code."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from loopc.api.arguments import bind, output_bindings, output_regions
+from loopc.api.layouts import Array
+from loopc.api.runner import Call, Runner
+from loopc.ir.errors import HalideError
+from loopc.ir.program import Program
+from loopc.lang.snapshot import Binding
+from loopc.runtime import timing
+from loopc.runtime.events import Handler, requirements_only
+from loopc.runtime.quiet import Checkpoint, carry_on
+from loopc.runtime.timing import Comparison, Timing
+
+if TYPE_CHECKING:
+    from loopc.api.plan import Plan
+    from loopc.api.profile import Profile
+
+Inputs = Mapping[str, Any] | None
+
+
+class Kernel:
+    """Machine code for a Plan, from `Plan.compile()`. Several threads may call it at once."""
+
+    __module__ = "loopc"
+
+    def __init__(
+        self, plan: "Plan", *, emulate: bool = False, checkpoint: Checkpoint = carry_on
+    ) -> None:
+        self.plan = plan
+        self._runner = Runner(plan.resolved, plan.target, plan.cores, patient=True)
+        self._executable = self._runner.adopt(plan.program, checkpoint)
+
+    def __call__(self, inputs: Inputs = None, *, sizes: Any = None, out: Any = None) -> Any:
+        """Compute the output array, or a tuple of them.
+
+        `inputs` maps names to arrays and numbers, over those of the Plan. `out` is filled in
+        place of a new array. Other sizes, shapes or strides than the Plan's compile once each.
+        """
+        runner, taken, regions = self._runner, self.plan.snapshot, self.plan.regions
+        arrays, values = taken.inputs, taken.parameters
+        if inputs is not None:
+            arrays, values = bind(runner.algorithm, arrays, values, inputs)
+        if sizes is not None:
+            regions = output_regions(runner.algorithm, sizes)
+        if out is None:
+            outputs = runner.new_outputs(regions, arrays, values)
+        else:
+            outputs = output_bindings(runner.algorithm, out, regions)
+            if sizes is not None:
+                self._check_shapes(outputs, regions)
+        runner.run(arrays, values, outputs)
+        return outputs[0].array if len(outputs) == 1 else tuple([o.array for o in outputs])
+
+    def _check_shapes(self, outputs: list[Binding], regions: Any) -> None:
+        algorithm, rest = self._runner.algorithm, iter(outputs)
+        for name, region in zip(algorithm.outputs, regions, strict=True):
+            for _, (array, mins) in zip(algorithm.functions[name].types, rest, strict=False):
+                if (given := tuple(zip(mins, array.shape[::-1], strict=False))) != region:
+                    raise HalideError(
+                        f"sizes asks for {list(region)} of {name}, but out covers {list(given)}. "
+                        "Sizes are in Var order, the reverse of a NumPy shape."
+                    )
+
+    def _prepare(self, inputs: Inputs, outputs: list[Binding] | None = None) -> Call:
+        runner, taken = self._runner, self.plan.snapshot
+        arrays, values = bind(runner.algorithm, taken.inputs, taken.parameters, inputs)
+        outputs = outputs or runner.new_outputs(self.plan.regions, arrays, values)
+        return runner.prepare(arrays, values, outputs)
+
+    def benchmark(
+        self, inputs: Inputs = None, *, seconds: float = 0.25, checkpoint: Checkpoint = carry_on
+    ) -> Timing:
+        """Time the generated code for up to about `seconds`, and for at least one run.
+
+        `checkpoint` is called between runs, and may raise to give up.
+        """
+        return timing.benchmark(partial(run_silently, self._prepare(inputs)), seconds, checkpoint)
+
+    def profile(
+        self, inputs: Inputs = None, *, seconds: float = 0.25, checkpoint: Checkpoint = carry_on
+    ) -> "Profile":
+        """Each stage's share of the time, its memory, its threads and its place on the roofline."""
+        from loopc.api.profile import profile
+
+        return profile(self.plan, self._prepare(inputs), seconds, checkpoint)
+
+    @property
+    def llvm_ir(self) -> str:
+        """The IR of each module, as LLVM gets it."""
+        return self._executable.llvm_ir
+
+    @property
+    def assembly(self) -> str:
+        """The assembly of each module."""
+        return self._executable.assembly
+
+    def __repr__(self) -> str:
+        return repr(self.plan).replace("Plan", "Kernel", 1)
+
+
+def run_silently(call: Call, repeats: int) -> None:
+    call.executable.run(call.arguments, repeats, requirements_only)
+
+
+def compare(
+    a: Kernel,
+    b: Kernel,
+    *,
+    inputs: Inputs = None,
+    seconds: float = 1.0,
+    checkpoint: Checkpoint = carry_on,
+) -> Comparison:
+    """Time two Kernels in turns, and say whether `b` is "faster", "slower" or the "same"."""
+    if not (isinstance(a, Kernel) and isinstance(b, Kernel)):
+        raise HalideError("compare takes two Kernels, as lower(out, sizes).compile() gives.")
+    first = a._prepare(inputs)
+    # Where an array happens to lie changes a time, so both write to the same ones if they can.
+    alike = _output_kinds(a) == _output_kinds(b)
+    second = b._prepare(inputs, first.arrays[len(a._runner.algorithm.inputs) :] if alike else None)
+    runs = partial(run_silently, first), partial(run_silently, second)
+    return timing.compare(*runs, seconds, checkpoint)
+
+
+def _output_kinds(kernel: Kernel) -> list[Any]:
+    program = kernel.plan.program
+    functions = program.algorithm.functions
+    return [(functions[name].types, own) for name, own in program.sizes.outputs.items()]
+
+
+def run_program(plan: "Plan", program: Program, on_event: Handler) -> list[Array]:
+    """Run an instrumented copy of a Plan's program, and hand each Event's label and values over."""
+    runner = Runner(plan.resolved, plan.target, plan.cores, patient=False)
+    runner.adopt(program)
+    arrays, values = plan.snapshot.inputs, plan.snapshot.parameters
+    outputs = runner.new_outputs(plan.regions, arrays, values)
+    call = runner.prepare(arrays, values, outputs)
+    call.executable.run(call.arguments, 1, on_event)
+    return [output.array for output in outputs]

@@ -1,0 +1,149 @@
+"""From arrays to the Layouts that a program is specialised on, and back."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopc.api.arguments import Number, Region, declared_range
+from loopc.api.constraints import value_of
+from loopc.ir.algorithm import Algorithm, Dimension
+from loopc.ir.errors import HalideError
+from loopc.ir.layout import Layout, Sizes, dense
+from loopc.ir.types import I32, LIMITS, Type
+from loopc.lang.snapshot import Binding
+from loopc.runtime.memory import POISON, Switches, size_text
+from loopc.runtime.resources import memory_limit
+
+Array = np.ndarray[Any, Any]
+
+
+def check_array(name: str, type_: Type, dimensions: int, binding: Binding) -> None:
+    array = binding.array
+    if array.dtype.newbyteorder("=") != type_.dtype:
+        raise HalideError(
+            f"{name} holds {type_}, but its array holds {array.dtype}. "
+            f"Convert it with .astype(np.{type_})."
+        )
+    if array.ndim != dimensions:
+        raise HalideError(
+            f"{name} has {dimensions} dimensions, but its array has the shape {array.shape}."
+        )
+    ends = (max(low, 0) + n for low, n in zip(binding.mins, reversed(array.shape), strict=True))
+    if max(ends, default=0) > LIMITS[I32][1]:
+        raise HalideError(
+            f"The array for {name} has the shape {array.shape}, which does not fit in 32-bit "
+            "coordinates. Spread it over more dimensions."
+        )
+
+
+def is_native(array: Array) -> bool:
+    """Whether generated code can use the array where it lies."""
+    size = array.itemsize
+    steps = [s for s, n in zip(array.strides, array.shape, strict=True) if n > 1]
+    return array.dtype.isnative and not any(n % size for n in (array.ctypes.data, *steps))
+
+
+def _canonical(layout: Layout) -> Layout:
+    """A stride that no access multiplies takes the dense value, so that equal arrays match."""
+    if min(layout.extents, default=2) > 1:
+        return layout
+    packed = dense(layout.mins, layout.extents)
+    if 0 in layout.extents:
+        return packed
+    choices = zip(layout.extents, layout.strides, packed.strides, strict=True)
+    return layout._replace(strides=tuple(own if n > 1 else other for n, own, other in choices))
+
+
+def layout_of(binding: Binding) -> Layout:
+    array = binding.array
+    strides = tuple([stride // array.itemsize for stride in reversed(array.strides)])
+    return _canonical(Layout(tuple(binding.mins), array.shape[::-1], strides))
+
+
+def byte_span(layout: Layout, item_bytes: int) -> tuple[int, int]:
+    """The bytes that an array reaches, counted from its first element."""
+    if 0 in layout.extents:
+        return 0, 0
+    steps = [s * (n - 1) for s, n in zip(layout.strides, layout.extents, strict=True)]
+    low, high = sum(s for s in steps if s < 0), sum(s for s in steps if s > 0)
+    return low * item_bytes, (high + 1) * item_bytes
+
+
+def overlaps_itself(layout: Layout) -> bool:
+    reach = 0
+    for stride, extent in sorted(zip(map(abs, layout.strides), layout.extents, strict=True)):
+        if extent > 1 and stride <= reach:
+            return 0 not in layout.extents
+        reach += stride * max(extent - 1, 0)
+    return False
+
+
+def _declared_layout(
+    name: str, dimensions: Sequence[Dimension], region: Region, known: Sizes
+) -> Layout:
+    """Dense, except that declared strides hold and the other dimensions go outside those."""
+    layout = dense(tuple([low for low, _ in region]), tuple([extent for _, extent in region]))
+    if all(dimension.stride is None for dimension in dimensions):
+        return layout
+    sizes = Sizes(known.outputs, {**known.inputs, name: layout}, known.parameters)
+    strides = [None if d.stride is None else value_of(d.stride, sizes) for d in dimensions]
+    if strides == [1, *[None] * (len(strides) - 1)]:
+        return layout
+    for d, extent in enumerate(layout.extents):
+        if strides[d] is None:
+            pairs = [(abs(s), n) for s, n in zip(strides, layout.extents, strict=True) if s]
+            inside = min(s for s, _ in pairs) if pairs else 1
+            strides[d] = 1 if extent <= inside > 1 else max((s * n for s, n in pairs), default=1)
+    return _canonical(layout._replace(strides=tuple(s or 0 for s in strides)))
+
+
+def planned_sizes(
+    algorithm: Algorithm,
+    regions: Sequence[Region],
+    inputs: Mapping[str, Binding],
+    parameters: Mapping[str, Number],
+) -> Sizes:
+    """The layouts of a run that makes its own outputs. Estimates stand in for what is unbound."""
+    values = {n: p.estimate for n, p in algorithm.parameters.items() if p.estimate is not None}
+    layouts: dict[str, Layout] = {}
+    outputs: dict[str, tuple[Layout, ...]] = {}
+    sizes = Sizes(outputs, layouts, values | dict(parameters))
+    for name, source in algorithm.inputs.items():
+        if name in inputs:
+            array, mins = inputs[name]
+            check_array(name, source.type, len(source.dimensions), inputs[name])
+            if is_native(array):
+                layouts[name] = layout_of(inputs[name])
+            else:
+                layouts[name] = dense(tuple(mins), array.shape[::-1])
+        else:
+            ranges = tuple(found for d in source.dimensions if (found := declared_range(d)))
+            if len(ranges) == len(source.dimensions):
+                layouts[name] = _declared_layout(name, source.dimensions, ranges, sizes)
+    for name, region in zip(algorithm.outputs, regions, strict=True):
+        function = algorithm.functions[name]
+        layout = _declared_layout(name, function.dimensions, region, sizes)
+        outputs[name] = (layout,) * len(function.types)
+    return sizes
+
+
+def new_array(name: str, dtype: np.dtype[Any], layout: Layout) -> Array:
+    """Fresh memory with this layout, aligned to a cache line unless it is tiny."""
+    shape = layout.extents[::-1]
+    low, high = byte_span(layout, dtype.itemsize)
+    try:
+        if high - low > memory_limit():
+            raise MemoryError
+        memory = np.empty(high - low + 64, np.uint8)
+    except MemoryError:
+        raise HalideError(
+            f"{name} needs {size_text(math.prod(shape) * dtype.itemsize)} at the sizes "
+            f"{list(layout.extents)}, and this machine has {size_text(memory_limit())}. "
+            "Realize it in pieces, with (min, extent) pairs."
+        ) from None
+    if Switches.poison:
+        memory.fill(POISON)
+    strides = [stride * dtype.itemsize for stride in reversed(layout.strides)]
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64 - low, strides)

@@ -1,0 +1,83 @@
+"""`lower` and the Plan that it gives: a schedule laid out as loops, for one set of sizes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from loopc.api import constraints, layouts
+from loopc.api.arguments import Region, bind, output_regions
+from loopc.api.kernel import Kernel
+from loopc.ir.layout import Layout
+from loopc.ir.program import Program
+from loopc.ir.target import Target, as_target
+from loopc.lang.snapshot import Snapshot, snapshot
+from loopc.lower import Lowered, lower_detailed
+from loopc.runtime.quiet import Checkpoint, carry_on
+from loopc.runtime.resources import checked_cores
+from loopc.schedule.resolve import resolve
+from loopc.schedule.resolved import Resolved
+from loopc.schedule.value import Schedule, as_schedule
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """A pipeline under one schedule, at known sizes. Looking at it needs no LLVM."""
+
+    __module__ = "loopc"
+
+    snapshot: Snapshot  # with `inputs` bound
+    schedule: Schedule
+    resolved: Resolved
+    regions: tuple[Region, ...]  # one for each output
+    lowered: Lowered
+    target: Target
+    cores: int
+
+    @property
+    def program(self) -> Program:
+        return self.lowered.program
+
+    @property
+    def input_layouts(self) -> Mapping[str, Layout]:
+        """An input with neither data nor estimates is laid out over the region that is read."""
+        return self.program.sizes.inputs
+
+    def compile(self, *, emulate: bool = False, checkpoint: Checkpoint = carry_on) -> Kernel:
+        """Generate machine code, or fetch it from the cache.
+
+        `emulate` runs a GPU schedule on the CPU. `checkpoint` is called between modules, and
+        may raise to give up.
+        """
+        return Kernel(self, emulate=emulate, checkpoint=checkpoint)
+
+    def __repr__(self) -> str:
+        outputs = zip(self.program.algorithm.outputs, self.regions, strict=True)
+        shapes = ", ".join(f"{name}{[n for _, n in region]}" for name, region in outputs)
+        return f"<Plan of {shapes} for {self.target}, {self.cores} cores>"
+
+
+def lower(
+    out: Any,
+    sizes: Any,
+    schedule: Schedule | str | None = None,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    target: Target | str = "host",
+    cores: int | None = None,
+) -> Plan:
+    """Plan a Func or Pipeline at these sizes, or raise if the schedule is illegal.
+
+    `sizes` are in Var order, each an extent or a (min, extent) pair. With no `schedule`, the
+    directives now on the Funcs are used.
+    """
+    taken, target, cores = snapshot(out), as_target(target), checked_cores(cores)
+    algorithm = taken.algorithm
+    regions = output_regions(algorithm, sizes)
+    arrays, values = bind(algorithm, taken.inputs, taken.parameters, inputs)
+    chosen = as_schedule(taken, schedule)
+    resolved = resolve(algorithm, chosen.directives)
+    planned = layouts.planned_sizes(algorithm, regions, arrays, values)
+    constraints.check(algorithm, planned)
+    lowered = lower_detailed(resolved, planned, target)
+    bound = replace(taken, inputs=arrays, parameters=values)
+    return Plan(bound, chosen, resolved, regions, lowered, target, cores)

@@ -1,0 +1,146 @@
+"""Where a kernel's time goes, stage by stage, and how near each is to the machine's limits."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from loopc.api.kernel import run_silently
+from loopc.api.plan import Plan
+from loopc.api.roofline import Roofline, roofline
+from loopc.api.runner import Call
+from loopc.ir.algorithm import StageId
+from loopc.ir.errors import HalideError
+from loopc.ir.expr import walk
+from loopc.ir.ops import Op
+from loopc.ir.program import Program, Role, Storage, Store, statements
+from loopc.ir.types import INDEX
+from loopc.runtime import memory, timing
+from loopc.runtime.executable import Executable
+from loopc.runtime.quiet import Checkpoint
+from loopc.runtime.sampling import sample, with_marks
+
+
+@dataclass(frozen=True)
+class StageProfile:
+    """One stage, with the Funcs that are inlined into it."""
+
+    share: float  # of the run's time, from 0 to 1
+    seconds: float
+    threads: float  # at work, on average, while it ran
+    peak_bytes: int  # of its Func's own storage, over all threads
+    operations: float  # in one run, scaled to 32-bit lanes
+    traffic: int  # bytes of inputs, outputs and root buffers that it must touch
+    attainable: float  # operations a second that the roofline allows it
+
+    @property
+    def intensity(self) -> float:
+        """Operations to the byte: infinite if all its data is made inside the loops around it."""
+        return self.operations / self.traffic if self.traffic else math.inf
+
+    @property
+    def rate(self) -> float:
+        """Operations a second, or 0 if no sample fell in it."""
+        return self.operations / self.seconds if self.seconds else 0.0
+
+
+@dataclass(frozen=True)
+class Profile(Mapping[str, StageProfile]):
+    """Maps stage names to their StageProfile."""
+
+    stages: dict[str, StageProfile]
+    timing: timing.Timing  # of the kernel without the profiler's marks
+    roofline: Roofline
+    samples: int
+
+    def __getitem__(self, stage: str) -> StageProfile:
+        return self.stages[stage]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.stages)
+
+    def __len__(self) -> int:
+        return len(self.stages)
+
+    def __str__(self) -> str:
+        width = max(map(len, ["stage", *self.stages]))
+        lines = [f"{'stage':{width}}  share       time  threads      memory    Gop/s  op/byte"]
+        lines += [
+            f"{name:{width}} {s.share:6.1%} {timing.duration_text(s.seconds):>10} {s.threads:8.1f} "
+            f"{memory.size_text(s.peak_bytes):>11} {s.rate / 1e9:8.1f} {s.intensity:8.2f}"
+            for name, s in self.stages.items()
+        ]
+        lines.append(
+            f"{self.timing} in all; the machine's ceilings are {self.roofline.peak / 1e9:.0f} "
+            f"Gop/s and {self.roofline.bandwidth / 1e9:.0f} GB/s"
+        )
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def _work(store: Store, points: float) -> tuple[float, int]:
+    """The operations and the least memory traffic of `points` executions."""
+    nodes = walk(store.values, lambda e: e.type != INDEX)
+    computed = (e for e in nodes if e.op >= Op.FMA and e.op is not Op.BITCAST)
+    operations = sum((1 + (e.op is Op.FMA)) * e.args[-1].type.bytes / 4 for e in computed)
+    touches = dict.fromkeys(store.storages, 1)
+    for e in walk([*store.index, *store.values]):
+        if e.op is Op.LOAD:
+            touches[e.value] = touches.get(e.value, 0) + 1
+    traffic = sum(
+        min(math.prod(storage.extents), count * points) * storage.type.bytes
+        for storage, count in touches.items()
+        if storage.role is not Role.LOCAL
+    )
+    return operations * points, int(traffic)
+
+
+def _peak_bytes(program: Program, cores: int) -> dict[str, int]:
+    sizes: dict[Storage, int] = {s: s.bytes for s in program.storages if s.role is not Role.INPUT}
+    parts: dict[tuple[str, int], int] = {}
+    for storage, size in (sizes | memory.local_bytes(program.steps, cores)).items():
+        parts[storage.name, storage.place] = max(size, parts.get((storage.name, storage.place), 0))
+    totals: dict[str, int] = {}
+    for (name, _), size in parts.items():
+        totals[name] = totals.get(name, 0) + size
+    return totals
+
+
+def profile(plan: Plan, call: Call, seconds: float, checkpoint: Checkpoint) -> Profile:
+    if plan.target.gpu is not None:
+        raise HalideError("The profiler samples CPU threads. On a GPU, see Kernel.resources.")
+    program = call.executable.program
+    whole = timing.benchmark(partial(run_silently, call), seconds / 3, checkpoint)
+    marked, groups = with_marks(program)
+    executable = Executable(marked, plan.target, plan.cores, checkpoint)
+    samples = sample(executable, call.arguments, seconds, checkpoint)
+    ceilings = roofline(plan.target, plan.cores, sum(s.bytes for s in program.storages))
+    stores: dict[StageId, Store] = {}
+    for statement in statements(program.steps):
+        if isinstance(statement, Store):
+            stores.setdefault(statement.stage, statement)
+    peaks = _peak_bytes(program, plan.cores)
+    weights: dict[StageId, tuple[float, float]] = {}
+    for mark, group in enumerate(groups, 1):
+        for stage in group:  # stages that share their loops share their time equally
+            weight, seen = weights.get(stage, (0, 0))
+            weight += samples.weight.get(mark, 0) / len(group)
+            weights[stage] = weight, seen + samples.thread_looks[mark] / len(group)
+    stages = {}
+    for function in program.algorithm.functions.values():
+        for stage in (stage for stage in function.stages if stage in stores):
+            weight, seen = weights.get(stage, (0, 0))
+            share = weight / max(samples.looks, 1)
+            points = plan.features[str(stage)].points_computed_total
+            operations, traffic = _work(stores[stage], points)
+            stages[str(stage)] = StageProfile(
+                share,
+                share * whole.median,
+                seen / weight if weight else 0.0,
+                peaks.get(stage.func, 0),
+                operations,
+                traffic,
+                ceilings.attainable(operations / traffic if traffic else math.inf),
+            )
+    return Profile(stages, whole, ceilings, samples.looks)

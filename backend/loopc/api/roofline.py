@@ -1,0 +1,64 @@
+"""This machine's two ceilings, measured with pipelines that do nothing else."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from loopc.api.plan import lower
+from loopc.ir.target import Target
+from loopc.lang.buffer import Buffer
+from loopc.lang.func import Func
+from loopc.lang.variables import RDom, Var
+
+_CHAINS = 12  # independent sums: enough to hide an FMA's latency, few enough for 16 registers
+_STEPS = 20_000
+_LEAST_BYTES, _MOST_BYTES = 1 << 20, 1 << 29
+
+
+@dataclass(frozen=True)
+class Roofline:
+    """`peak` is float32 operations a second, and `bandwidth` bytes read and written a second."""
+
+    peak: float
+    bandwidth: float
+
+    def attainable(self, intensity: float) -> float:
+        """The most operations a second at this many operations to the byte."""
+        return min(self.peak, intensity * self.bandwidth)
+
+
+@functools.cache
+def peak(target: Target, cores: int) -> float:
+    x, task, sums, out = Var("x"), Var("task"), Func("sums"), Func("out")
+    lanes, tasks = target.machine.vector_bytes // 4, 8 * cores
+    # What the compiler cannot see, it cannot fold.
+    factors = Buffer(np.linspace(0.25, 0.75, _CHAINS * lanes, dtype=np.float32), "factors")
+    sums[x, task] = factors[x]
+    steps = RDom([(0, _STEPS)], "steps")
+    scale = Buffer(np.full(_STEPS, 0.5, np.float32), "scale")[steps.x]
+    sums[x, task] = sums[x, task] * scale + scale
+    out[x, task] = sums[x, task]
+    out.parallel(task).vectorize(x, lanes)
+    sums.compute_at(out, task).vectorize(x, lanes).unroll(x)
+    sums.update().reorder(x, steps.x).vectorize(x, lanes).unroll(x)
+    kernel = lower(out, [_CHAINS * lanes, tasks], target=target, cores=cores).compile()
+    return 2 * _CHAINS * lanes * tasks * _STEPS / min(kernel.benchmark(seconds=0.06).samples)
+
+
+@functools.cache
+def _bandwidth(target: Target, cores: int, footprint: int) -> float:
+    x, y, out = Var("x"), Var("y"), Func("out")
+    rows = 8 * cores
+    width = footprint // (8 * rows) // 64 * 64 + 64
+    out[x, y] = Buffer(np.ones((rows, width), np.float32), "source")[x, y] + 1
+    out.parallel(y).vectorize(x, target.machine.vector_bytes)
+    kernel = lower(out, [width, rows], target=target, cores=cores).compile()
+    seconds = max(0.06, footprint / 2e9)
+    return 8 * width * rows / min(kernel.benchmark(seconds=seconds).samples)
+
+
+def roofline(target: Target, cores: int, footprint: int) -> Roofline:
+    """The ceilings for work on `footprint` bytes, which decides the cache that it runs from."""
+    rounded = 1 << min(max(footprint, _LEAST_BYTES), _MOST_BYTES).bit_length() - 1
+    return Roofline(peak(target, cores), _bandwidth(target, cores, rounded))

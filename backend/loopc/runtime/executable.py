@@ -1,0 +1,192 @@
+"""A Program as machine code that runs in one native call."""
+
+import ctypes
+import struct
+import weakref
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from loopc.codegen.cpu import unit
+from loopc.ir.errors import HalideError
+from loopc.ir.program import Program, Role, Storage
+from loopc.ir.target import Target
+from loopc.runtime import jit, memory
+from loopc.runtime.events import Handler, Listener, cell_format, report
+from loopc.runtime.native import native
+from loopc.runtime.quiet import Checkpoint, carry_on
+
+# The cells of native.ll's %Frame.
+_SCRIPT, _CORES, _REPEATS, _CELLS, _MARK, _VALUES = range(6)
+
+
+class Frame:
+    """The values of one run. Each thread that runs an Executable at the same time has its own."""
+
+    def __init__(self, values: int, widest: int, cores: int) -> None:
+        self.cells = (ctypes.c_int64 * (_VALUES + values + widest))()
+        self.address = ctypes.addressof(self.cells)
+        self.cells[_CORES] = cores
+        self.cells[_CELLS] = self.address + 8 * (_VALUES + values)
+        self.mark = self.address + 8 * _MARK
+        self.arena = 0  # the address that the ROOT cells were worked out from
+
+
+class Executable:
+    """`run` takes the address of each of `arrays`, then the value of each of the Params.
+
+    The arrays are the algorithm's inputs in order, then every element of each of its outputs.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        target: Target,
+        cores: int,
+        checkpoint: Checkpoint = carry_on,
+        *,
+        patient: bool = True,
+    ) -> None:
+        self.program, self.target, self.cores = program, target, cores
+        self._units = [unit(step, target) for step in program.steps]
+        self._refusal = target.missing_here()
+        self._frames: list[Frame] = []
+        self._lifetimes = memory.lifetimes(
+            [
+                [s for s in u.slots if isinstance(s, Storage) and s.role is Role.ROOT]
+                for u in self._units
+            ]
+        )
+        self._offsets, self._arena_bytes = memory.pack(self._lifetimes)
+        if self._refusal:
+            return
+        memory.check_fit(program, self._arena_bytes, cores)
+        weakref.finalize(self, memory.drop_large_arenas, self._arena_bytes)
+        self._native = native()
+        self._code = jit.load(self._units, target.machine, checkpoint, patient=patient)
+        self._lay_out_values()
+        self._script = self._write_script(poison=False)
+
+    def _lay_out_values(self) -> None:
+        """Arrays and Params come first, then ROOT addresses, their lengths, and contexts."""
+        algorithm = self.program.algorithm
+        arrays = [(name, 0) for name in algorithm.inputs]
+        for name in algorithm.outputs:
+            arrays += [(name, place) for place in range(len(algorithm.functions[name].types))]
+        names: list[Any] = [*arrays, *algorithm.parameters]
+        self._first_root = len(names)
+        names += self._offsets
+        self._first_context = len(names) + len(self._offsets)
+        self._places = {name: place for place, name in enumerate(names)}
+        types = (parameter.type for parameter in algorithm.parameters.values())
+        self._arguments = struct.Struct("=" + "Q" * len(arrays) + cell_format(types))
+        self._with_events = [number for number, u in enumerate(self._units) if u.events]
+
+    def _place(self, slot: Storage | str) -> int:
+        if isinstance(slot, Storage) and slot.role is not Role.ROOT:
+            return self._places[slot.name, slot.place]
+        return self._places[slot]
+
+    def _write_script(self, poison: bool) -> tuple[Any, dict[int, int]]:
+        """The script that `loopc_run` follows, and the step that each of its entries is for."""
+        words: list[int] = []
+        steps: dict[int, int] = {}
+        entries = {code: code.address("run") for code in set(self._code)}
+        for number, (step, code) in enumerate(zip(self._units, self._code, strict=True)):
+            for slot in step.slots if poison else ():
+                if isinstance(slot, Storage) and self._lifetimes.get(slot, (-1,))[0] == number:
+                    place = self._places[slot]
+                    words += [self._native.poison_step, 2, place, place + len(self._offsets)]
+            steps[len(words)] = number
+            words += [entries[code], 1 + len(step.slots), self._first_context + number]
+            words += map(self._place, step.slots)
+        script = (ctypes.c_int64 * (len(words) + 1))(*words)
+        return script, {ctypes.addressof(script) + 8 * at: step for at, step in steps.items()}
+
+    @cached_property
+    def _poisoning_script(self) -> tuple[Any, dict[int, int]]:
+        return self._write_script(poison=True)
+
+    def new_frame(self) -> Frame:
+        if self._refusal:
+            raise HalideError(
+                f"This machine cannot run code for {self.target}: it lacks "
+                f"{', '.join(self._refusal)}. The kernel still gives .assembly and .llvm_ir; to "
+                'run it, use the target "host".'
+            )
+        widest = max((len(u.slots) for u in self._units), default=0) + 2
+        frame = Frame(self._first_context + len(self._units), widest, self.cores)
+        for place, storage in enumerate(self._offsets, self._first_root + len(self._offsets)):
+            frame.cells[_VALUES + place] = storage.bytes
+        return frame
+
+    def run(
+        self,
+        arguments: Sequence[int | float],
+        repeats: int = 1,
+        on_event: Handler = report,
+        frame: Frame | None = None,
+    ) -> None:
+        """A `frame` of the caller's own lets it watch the calling thread's mark."""
+        borrowed = frame is None
+        if frame is None:
+            try:
+                frame = self._frames.pop()
+            except IndexError:
+                frame = self.new_frame()
+        cells = frame.cells
+        script, steps = self._poisoning_script if memory.Switches.poison else self._script
+        cells[_SCRIPT], cells[_REPEATS] = ctypes.addressof(script), repeats
+        self._arguments.pack_into(cells, 8 * _VALUES, *arguments)
+        arena = listener = None
+        if self._offsets:
+            arena = self._borrow_arena(frame)
+        if self._with_events:
+            listener = Listener(on_event)
+            for number in self._with_events:
+                context = listener.context(self._units[number].events)
+                cells[_VALUES + self._first_context + number] = context
+        try:
+            failed = self._native.run(frame.address)
+        finally:
+            if borrowed:
+                self._frames.append(frame)
+            if arena is not None:
+                memory.give_back(arena)
+        if listener is not None:
+            listener.close()
+        if failed:
+            sizes = memory.local_bytes((self.program.steps[steps[failed]],), self.cores)
+            raise memory.does_not_fit(max(sizes, key=sizes.__getitem__))
+
+    def _borrow_arena(self, frame: Frame) -> memory.Arena:
+        try:
+            arena = memory.borrow(self._arena_bytes)
+        except MemoryError:
+            raise memory.does_not_fit(max(self._offsets, key=lambda s: s.bytes)) from None
+        if frame.arena != arena.address:
+            frame.arena = arena.address
+            for place, offset in enumerate(self._offsets.values(), _VALUES + self._first_root):
+                frame.cells[place] = arena.address + offset
+        return arena
+
+    def _listing(self, comment: str, text: Any) -> str:
+        """Each distinct module once, under the names of the stages that use it."""
+        users: dict[str, list[str]] = {}
+        for step, source in zip(self.program.steps, self._units, strict=True):
+            users.setdefault(source.key, []).extend(map(str, step.stages))
+        sources = {source.key: source for source in self._units}
+        return "\n".join(
+            f"{comment} {' '.join(', '.join(names).split())}\n{text(sources[key])}"
+            for key, names in users.items()
+        )
+
+    @cached_property
+    def llvm_ir(self) -> str:
+        return self._listing(";", lambda source: source.llvm_ir())
+
+    @cached_property
+    def assembly(self) -> str:
+        machine = self.target.machine
+        comment = "#" if machine.arch == "x86" else "//"
+        return self._listing(comment, lambda source: jit.assembly(source, machine))

@@ -1,0 +1,124 @@
+"""LLVM IR to loaded code, through the cache, with several modules compiled side by side."""
+
+import functools
+import os
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol
+
+from loopc.ir.target import Machine
+from loopc.runtime import llvm
+from loopc.runtime.cache import ObjectCache, key_for
+from loopc.runtime.quiet import Checkpoint, carry_on, compiling
+from loopc.runtime.resources import default_cores
+
+
+class Source(Protocol):
+    """One module. Equal keys mean equal IR, which is slow to make."""
+
+    @property
+    def key(self) -> str: ...
+
+    def llvm_ir(self) -> str: ...
+
+
+@dataclass
+class Counts:
+    """Modules so far in this process."""
+
+    compiled: int = 0
+    loaded: int = 0
+
+
+counts = Counts()
+lock = threading.RLock()  # guards everything here
+_objects = ObjectCache()
+_loaded: weakref.WeakValueDictionary[str, llvm.Code] = weakref.WeakValueDictionary()
+
+
+@functools.cache
+def _emitters() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(min(default_cores(), 8), thread_name_prefix="loopc-compile")
+
+
+def _after_fork_in_child() -> None:
+    _emitters.cache_clear()
+    lock.release()
+
+
+# This comes after llvm.py's handler, so before a fork the two locks are taken in the usual order.
+os.register_at_fork(
+    before=lock.acquire, after_in_parent=lock.release, after_in_child=_after_fork_in_child
+)
+
+
+def load(
+    sources: Sequence[Source],
+    machine: Machine,
+    checkpoint: Checkpoint = carry_on,
+    *,
+    patient: bool = True,
+) -> list[llvm.Code]:
+    """Code for each source. `checkpoint` is called between modules, and may raise to give up."""
+    keys = [key_for(source.key, machine) for source in sources]
+    code: dict[str, llvm.Code] = {}
+    missing: dict[str, Source] = {}
+
+    def keep(key: str, object_code: bytes) -> None:
+        code[key] = _loaded[key] = llvm.Code(object_code)
+        counts.loaded += 1
+
+    with lock:
+        for key, source in dict(zip(keys, sources, strict=True)).items():
+            if (found := _loaded.get(key)) is not None:
+                code[key] = found
+            elif (object_code := _objects.get(key)) is not None:
+                keep(key, object_code)
+            else:
+                missing[key] = source
+    if missing:
+        with compiling(checkpoint, patient=patient), lock:
+            _compile(missing, machine, checkpoint, keep)
+    return [code[key] for key in keys]
+
+
+def _compile(
+    sources: Mapping[str, Source],
+    machine: Machine,
+    checkpoint: Checkpoint,
+    keep: Callable[[str, bytes], None],
+) -> None:
+    """This thread writes IR, which needs Python, while others select instructions for it."""
+    pending: dict[str, Future[bytes]] = {}
+
+    def finish(key: str, object_code: bytes) -> None:
+        counts.compiled += 1
+        _objects.put(key, object_code)
+        keep(key, object_code)
+
+    try:
+        for key, source in sources.items():
+            checkpoint()
+            module = llvm.Module(source.llvm_ir() + llvm.ROOM_FOR_LINKING, machine)
+            # At exit, threads can no longer be started.
+            if len(sources) == 1 or not threading.main_thread().is_alive():
+                finish(key, module.object_code())
+            else:
+                pending[key] = _emitters().submit(module.object_code)
+        for key in list(pending):
+            checkpoint()
+            finish(key, pending[key].result())
+            del pending[key]
+    finally:
+        # Work that was given up is often asked for again, so whatever has begun is kept.
+        for key, future in [item for item in pending.items() if not item[1].cancel()]:
+            if future.exception() is None:
+                finish(key, future.result())
+
+
+def assembly(source: Source, machine: Machine) -> str:
+    with compiling(patient=False), lock:
+        return llvm.Module(source.llvm_ir(), machine).assembly()

@@ -1,0 +1,131 @@
+"""Room for the buffers that steps pass to each other, and refusal of what cannot fit."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopc.ir.directives import LoopKind
+from loopc.ir.errors import HalideError, ScheduleError
+from loopc.ir.program import Allocate, Block, For, Program, Role, Storage, children
+from loopc.runtime.resources import memory_limit
+
+POISON = 0xFF  # every float is then a NaN
+
+_KEPT_BYTES = 256 << 20  # a larger arena goes with the last kernel that needs it
+
+
+class Switches:
+    poison = False
+
+
+@contextlib.contextmanager
+def poisoned() -> Iterator[None]:
+    """Fill every fresh allocation with POISON, so that reading what was never written shows."""
+    from loopc.runtime.native import native  # loads LLVM
+
+    before = Switches.poison
+    native().poisoning.value = Switches.poison = True
+    try:
+        yield
+    finally:
+        native().poisoning.value = Switches.poison = before
+
+
+def lifetimes(uses: Sequence[Iterable[Storage]]) -> dict[Storage, tuple[int, int]]:
+    """The first and last step that uses each storage, in order of first use."""
+    spans: dict[Storage, tuple[int, int]] = {}
+    for step, storages in enumerate(uses):
+        for storage in storages:
+            spans[storage] = spans.get(storage, (step,))[0], step
+    return spans
+
+
+def pack(spans: dict[Storage, tuple[int, int]]) -> tuple[dict[Storage, int], int]:
+    """An offset for each storage, and the total. Those never alive together may share bytes."""
+    offsets: dict[Storage, int] = {}
+    alive: list[tuple[int, int, int]] = []  # start, end, last step
+    total = 0
+    for storage, (first, last) in spans.items():
+        size = -(-storage.bytes // 64) * 64
+        if size % 4096 == 0:  # or equal indices of neighbours would compete for one cache set
+            size += 320
+        alive = sorted(block for block in alive if block[2] >= first)
+        start = 0
+        for begin, end, _ in alive:
+            if begin - start >= size:
+                break
+            start = end
+        offsets[storage] = start
+        alive.append((start, start + size, last))
+        total = max(total, start + size)
+    return offsets, total
+
+
+def local_bytes(block: Block, cores: int) -> dict[Storage, int]:
+    """The most that each LOCAL storage takes at once, with a copy for each thread in its loops."""
+    found: dict[Storage, int] = {}
+    stack = [(statement, 1) for statement in block]
+    while stack:
+        statement, copies = stack.pop()
+        if isinstance(statement, Allocate):
+            found |= {storage: storage.bytes * copies for storage in statement.storages}
+        elif isinstance(statement, For) and statement.kind is LoopKind.PARALLEL:
+            copies = min(cores, copies * max(statement.extent.hi, 1))
+        stack.extend((child, copies) for child in children(statement))
+    return found
+
+
+def size_text(size: float) -> str:
+    power = min(int(math.log2(max(size, 1))) // 10, 6)
+    return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB')[power]}"
+
+
+def does_not_fit(storage: Storage) -> HalideError:
+    shape = "×".join(map(str, storage.extents))
+    return ScheduleError(
+        f"{storage.name} needs {size_text(storage.bytes)} for {shape} values of {storage.type}, "
+        f"which does not fit beside the rest in this machine's {size_text(memory_limit())}. "
+        f"Compute {storage.name} inline or inside a loop of its consumer, or clamp the "
+        "coordinates that it is called with."
+    )
+
+
+def check_fit(program: Program, arena_bytes: int, cores: int) -> None:
+    """The system grants far more than it has and kills later, so the refusal must be ours."""
+    sizes = local_bytes(program.steps, cores)
+    if arena_bytes + max(sizes.values(), default=0) > memory_limit():
+        sizes |= {s: s.bytes for s in program.storages if s.role is Role.ROOT}
+        raise does_not_fit(max(sizes, key=sizes.__getitem__))
+
+
+class Arena:
+    """Memory that one run at a time borrows. All kernels share these, so pages stay mapped."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        # NumPy asks for huge pages where the system has them.
+        self._array: np.ndarray[Any, Any] = np.empty(size + 64, np.uint8)
+        self.address = -(-self._array.ctypes.data // 64) * 64
+
+
+_idle: list[Arena] = []  # pop and append are atomic
+
+
+def borrow(size: int) -> Arena:
+    with contextlib.suppress(IndexError):
+        if (arena := _idle.pop()).size >= size:
+            return arena
+        del arena
+    return Arena(size)
+
+
+give_back = _idle.append
+
+
+def drop_large_arenas(size: int) -> None:
+    """A kernel that needed `size` bytes is gone."""
+    if size > _KEPT_BYTES:
+        _idle.clear()

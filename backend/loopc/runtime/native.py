@@ -1,0 +1,43 @@
+"""Loads native.ll, once for the process, and gives Python its entry points."""
+
+import ctypes
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from loopc.ir.target import Target
+from loopc.runtime import jit
+from loopc.runtime.resources import MAX_CORES
+
+_CALLED_BY_KERNELS = ["parallel_for", "alloc", "free", "event", "mark_cell"]
+
+
+@dataclass(frozen=True)
+class RuntimeSource:
+    key = "runtime"  # the cache's keys already cover this file's text
+
+    def llvm_ir(self) -> str:
+        return Path(__file__).with_name("native.ll").read_text()
+
+
+class Native:
+    def __init__(self) -> None:
+        (self._code,) = jit.load([RuntimeSource()], Target("host").machine, patient=False)
+        self._code.publish([f"loopc_{name}" for name in _CALLED_BY_KERNELS])
+        address = self._code.address
+        procedure = ctypes.CFUNCTYPE(None)
+        procedure(address("loopc_start"))()
+        os.register_at_fork(after_in_child=procedure(address("loopc_forget_threads")))
+        self.run = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(address("loopc_run"))
+        self.poison_step = address("loopc_poison")
+        self.poisoning = ctypes.c_int32.from_address(address("loopc_poisoning"))
+        self.marks = (ctypes.c_int32 * (16 * MAX_CORES)).from_address(address("loopc_marks"))
+
+
+_load = functools.cache(Native)
+
+
+def native() -> Native:
+    with jit.lock:
+        return _load()

@@ -1,0 +1,100 @@
+"""A sampling profiler: each thread notes the stage that it is in, and another thread looks."""
+
+import ctypes
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from loopc.ir.algorithm import StageId
+from loopc.ir.program import Allocate, For, If, Mark, Produce, Program, Statement, children
+from loopc.ir.program import statements as all_statements
+from loopc.runtime.events import requirements_only
+from loopc.runtime.executable import Executable
+from loopc.runtime.native import native
+from loopc.runtime.quiet import Checkpoint, timing_lock
+
+_INTERVAL = 1e-4  # seconds asked for between looks; the system's timers add to it
+_BATCH_SECONDS = 0.01
+
+
+def with_marks(program: Program) -> tuple[Program, list[tuple[StageId, ...]]]:
+    """Put Marks around each Produce. Mark n stands for the stages at place n - 1; 0 is idle.
+
+    produce g: { produce f: A; B }  ->  produce g: { mark g; produce f: { mark f; A; mark g }; B }
+    """
+    numbers: dict[tuple[StageId, ...], int] = {}
+    around: dict[Statement, int] = {}
+    order = list(all_statements(program.steps))
+    for statement in order:
+        number = around.get(statement, 0)
+        if isinstance(statement, Produce):
+            number = numbers.setdefault(statement.stages, len(numbers) + 1)
+        around |= dict.fromkeys(children(statement), number)
+    new: dict[Statement, Statement] = {}
+    for statement in reversed(order):
+        if isinstance(statement, For | If | Allocate | Produce):
+            body = tuple(new.get(child, child) for child in statement.body)
+            if isinstance(statement, Produce):
+                body = (Mark(numbers[statement.stages]), *body, Mark(around.get(statement, 0)))
+            if isinstance(statement, If):
+                otherwise = tuple(new.get(child, child) for child in statement.otherwise)
+                new[statement] = replace(statement, body=body, otherwise=otherwise)
+            else:
+                new[statement] = replace(statement, body=body)
+    steps = tuple(step for old in program.steps if isinstance(step := new[old], Produce))
+    return replace(program, steps=steps), list(numbers)
+
+
+@dataclass
+class Samples:
+    """By mark. Each look is shared equally among the threads that were at work."""
+
+    looks: int = 0
+    weight: dict[int, float] = field(default_factory=dict)
+    thread_looks: Counter[int] = field(default_factory=Counter)  # one for each thread seen
+
+    def add(self, marks: list[int]) -> None:
+        self.looks += 1
+        self.thread_looks.update(marks)
+        for mark in marks:
+            self.weight[mark] = self.weight.get(mark, 0) + 1 / len(marks)
+
+
+def sample(
+    executable: Executable,
+    arguments: Sequence[int | float],
+    seconds: float,
+    checkpoint: Checkpoint,
+) -> Samples:
+    """Run a program that has Marks over and over, for about `seconds` and at least once."""
+    frame, samples, finished = executable.new_frame(), Samples(), threading.Event()
+    own, workers = ctypes.c_int32.from_address(frame.mark), native().marks
+
+    def look() -> None:
+        while not finished.is_set():
+            time.sleep(_INTERVAL)
+            marks = [own.value, *workers[16 : 16 * executable.cores : 16]]
+            if active := [mark for mark in marks if mark]:
+                samples.add(active)
+
+    def run(repeats: int) -> float:
+        start = time.perf_counter()
+        executable.run(arguments, repeats, requirements_only, frame)
+        return time.perf_counter() - start
+
+    with timing_lock(checkpoint) as watch:
+        repeats = 1
+        while watch.measure(lambda: run(repeats)) < _BATCH_SECONDS / 4 and repeats < 1 << 24:  # noqa: B023
+            repeats *= 4
+        looker = threading.Thread(target=look, name="loopc-profile")
+        looker.start()
+        try:
+            spent = watch.measure(lambda: run(repeats))
+            while spent < seconds:
+                spent += watch.measure(lambda: run(repeats))
+        finally:
+            finished.set()
+            looker.join()
+    return samples
