@@ -11,6 +11,7 @@ DEBIAN_PACKAGES = {
     "mlir-opt-22": "mlir-22-tools",
     "mlir-translate-22": "mlir-22-tools",
     "qemu-aarch64": "qemu-user",
+    "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
 }
 
 
@@ -20,6 +21,8 @@ def private_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for kind in ("CACHE", "DATA", "STATE"):
             patch.setenv(f"XDG_{kind}_HOME", str(tmp_path_factory.mktemp(kind.lower())))
+        # No test relies on a time, so pytest's workers need not wait for each other.
+        patch.setenv("LOOPC_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
         yield
 
 

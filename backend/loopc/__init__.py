@@ -4,8 +4,14 @@
 schedule as a value.
 """
 
+from loopc.api.jit import host_supports_target_device
+from loopc.api.kernel import Kernel, compare
+from loopc.api.plan import Plan, lower
 from loopc.lang import public as _halide
 from loopc.lang.public import *  # noqa: F403
+from loopc.runtime.timing import Comparison, Timing
 
 __all__: list[str] = []
 __all__ += _halide.__all__
+__all__ += ["Comparison", "Kernel", "Plan", "Timing", "compare", "lower"]
+__all__ += ["host_supports_target_device"]

@@ -84,6 +84,8 @@ class Timing:
 class Comparison:
     """`ratio` is b's time over a's, within `low` and `high` at 99%. The verdict is on b."""
 
+    __module__ = "loopc"
+
     ratio: float
     low: float
     high: float

@@ -1,0 +1,33 @@
+# Each target makes the virtual environment that it needs. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: lab test lint bench
+
+lab: .venv/.installed  ## Open the first notebook in JupyterLab.
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks/01-first-pipeline.ipynb $(ARGS)
+
+test: .venv/.installed-for-tests  ## Run the tests. ARGS go to pytest.
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+lint: .venv/.installed-for-tests  ## Check style, types and the order of the layers.
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/mypy
+
+bench: .venv/.installed-for-tests  ## Time loopc beside Halide and NumPy. ARGS go to the script.
+	$(BIN)/python benchmarks/side_by_side.py $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
+		"looplab needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable .
+	touch $@
+
+.venv/.installed-for-tests: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable ".[test]"
+	touch .venv/.installed $@
