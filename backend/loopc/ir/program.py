@@ -79,6 +79,7 @@ class For:
     kind: LoopKind
     body: "Block"
     partition: Partition = Partition.Auto
+    reduction: bool = False  # comes from an RVar, so its iterations may touch the same points
 
 
 @dataclass(frozen=True, eq=False)

@@ -152,7 +152,7 @@ class LoopBuilder:
                 self._join(loop, variable.extent)
             else:
                 loop = Loop(parent, nest, dim.name, depth, self.counters[-1], variable.extent)
-                loop.kind, loop.partition = dim.kind, dim.partition
+                loop.kind, loop.partition, loop.reduction = dim.kind, dim.partition, dim.reduction
                 loop.names.append((nest.stage, dim.name))
                 if dim.kind in _CONSTANT_KINDS and not _is_const(loop.extent):
                     loop.guards.append(index.below(loop.var, loop.extent))

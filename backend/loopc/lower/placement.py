@@ -178,6 +178,7 @@ class Placement:
                 loop = Loop(parent, nest, dim.name if dim else OUTERMOST, parent.depth + 1)
                 loop.kind, loop.names = dim.kind if dim else LoopKind.SERIAL, names
                 loop.partition = dim.partition if dim else Partition.Auto
+                loop.reduction = bool(dim and dim.reduction)
                 self.shared_loops[parent, names[0]] = loop
             loops.append(parent := self.shared_loops[parent, names[0]])
         return loops

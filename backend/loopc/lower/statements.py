@@ -97,7 +97,8 @@ class Writer:
         start, extent = index.number(-loop.warm_up), index.plus(loop.extent, loop.warm_up)
         block = guarded(loop.guards, block)
         stage = loop.nest.stage if loop.nest else nests[0].stage
-        return (For(stage, loop.name, loop.depth, start, extent, loop.kind, block, loop.partition),)
+        rest = loop.kind, block, loop.partition, loop.reduction
+        return (For(stage, loop.name, loop.depth, start, extent, *rest),)
 
     def _storages(self, nest: Nest, name: str) -> tuple[Storage, ...]:
         inputs = self.context.inputs

@@ -56,6 +56,7 @@ class Loop:
     extent: Expr = index.ONE
     kind: LoopKind = LoopKind.SERIAL
     partition: Partition = Partition.Auto
+    reduction: bool = False
     guards: list[Expr] = field(default_factory=list)
     #: What the schedule calls it: several things if `compute_with` shares it.
     names: list[tuple[StageId, str]] = field(default_factory=list)

@@ -1,0 +1,190 @@
+"""One step of a Program as an LLVM module for a CPU.
+
+The module defines `i32 @run(ptr cells)`. Cells are 8 bytes: the runtime's context, then each
+slot's address or value. The result is 0, or 1 if an allocation failed. The body of a parallel
+loop becomes a function of its own, which is given its cells in the same way.
+"""
+
+from dataclasses import dataclass
+
+from loopc.codegen.fingerprint import fingerprint
+from loopc.codegen.llvm.function import Module, Value, constant, scalar_type
+from loopc.codegen.llvm.memory import stored_type
+from loopc.codegen.llvm.statements import StatementWriter, written
+from loopc.codegen.passes.flatten import flatten
+from loopc.codegen.passes.mapping import with_body
+from loopc.codegen.passes.partition import partition
+from loopc.codegen.passes.unroll import unroll
+from loopc.ir.directives import MemoryType
+from loopc.ir.expr import Expr
+from loopc.ir.program import (
+    Allocate,
+    Block,
+    Event,
+    For,
+    Mark,
+    Prefetch,
+    Produce,
+    Statement,
+    Storage,
+    Store,
+    statements,
+)
+from loopc.ir.target import Target
+
+#: One function's buffers go on the stack until they add up to this many bytes.
+_STACK_BYTES = 192 << 10
+_CONTEXT = "the runtime's context"
+
+_Given = Storage | Expr | int | str
+
+
+@dataclass(frozen=True)
+class Unit:
+    key: str
+    slots: tuple[Storage | str, ...]
+    events: tuple[Event, ...]
+    step: Produce
+    target: Target
+
+    def llvm_ir(self) -> str:
+        block = flatten((_numbered(self.step, self.events),), fma=self.target.machine.fma)
+        module = Module()
+        writer = _CpuWriter(module, {slot: n for n, slot in enumerate((_CONTEXT, *self.slots))})
+        writer.function("define i32 @run(ptr %cells) nounwind", unroll(partition(block)))
+        return module.text()
+
+
+def unit(step: Produce, target: Target) -> Unit:
+    return Unit(*fingerprint(step), step, target)
+
+
+def _numbered(step: Produce, events: tuple[Event, ...]) -> Statement:
+    """Label each Event with its number."""
+    numbers = {event: number for number, event in enumerate(events)}
+
+    def relabel(block: Block) -> Block:
+        return tuple(
+            Event(numbers[s], s.args) if isinstance(s, Event) else with_body(s, relabel)
+            for s in block
+        )
+
+    return relabel((step,))[0] if events else step
+
+
+class _CpuWriter(StatementWriter):
+    def __init__(
+        self, module: Module, cells: dict[_Given, int], parent: "_CpuWriter | None" = None
+    ) -> None:
+        super().__init__(module)
+        self.cells, self.parent = cells, parent
+        self.fetched: dict[_Given, Value] = {}
+        self.passed: list[Value] = []  # what the parent must put in a task's cells
+        self.heap: list[Value] = []
+        self.stack_bytes = 0
+        self.status = self.f.at_entry("ptr", "alloca i32")
+
+    def function(self, header: str, body: Block) -> None:
+        f = self.f
+        self.block(body)
+        self.memory.flush()
+        f.entry.append(f"  store i32 0, {self.status}")
+        for pointer in self.heap:
+            failed, ok = f.at_entry("i1", f"icmp eq {pointer}, null"), f.fresh("allocated")
+            f.entry.append(f"  br {failed}, label %failed, label %{ok}\n{ok}:")
+        f.line(
+            f"  br label %leave\nfailed:\n  store i32 1, {self.status}\n  br label %leave\nleave:"
+        )
+        for pointer in self.heap:
+            f.line(f"  {f.call_text('void', 'loopc_free', pointer)}")
+        f.line(f"  ret {f.effect('i32', f'load i32, {self.status}')}")
+        f.finish(header)
+
+    def given(self, thing: _Given) -> Value:
+        if thing not in self.fetched:
+            type_ = scalar_type(thing.type) if isinstance(thing, Expr) else "ptr"
+            type_ = "i64" if isinstance(thing, int) else type_
+            if self.parent:
+                outer = self.parent.code.counters.get(thing) if isinstance(thing, int) else None
+                self.passed.append(outer or self.parent.given(thing))
+                cell = len(self.passed) - 1
+            else:
+                cell = self.cells[thing.value if isinstance(thing, Expr) else thing]
+            pointer = self.f.at_entry("ptr", f"getelementptr i64, ptr %cells, i64 {cell}")
+            self.fetched[thing] = self.f.at_entry(type_, f"load {type_}, {pointer}")
+        return self.fetched[thing]
+
+    def other(self, statement: Statement) -> None:
+        f = self.f
+        if isinstance(statement, Allocate):
+            for storage in statement.storages:
+                self._allocate(storage)
+            self.block(statement.body)
+            return
+        self.memory.flush()
+        match statement:
+            case For():
+                self._parallel_loop(statement)
+            case Prefetch():
+                pointer = self.memory.address(statement.storage, statement.index[0])
+                hints = (constant("i32", n) for n in (0, 3, 1))  # a read of data, to be kept close
+                f.line(f"  {f.call_text('void', 'llvm.prefetch.p0', pointer, *hints)}")
+            case Event():
+                cells = self._fill_cells(self.code.values(statement.args))
+                args = self.given(_CONTEXT), constant("i32", statement.label), cells
+                f.line(f"  {f.call_text('void', 'loopc_event', *args)}")
+            case Mark():
+                if "mark" not in self.fetched:
+                    self.fetched["mark"] = f.at_entry("ptr", f.call_text("ptr", "loopc_mark_cell"))
+                f.line(f"  store volatile i32 {statement.number}, {self.fetched['mark']}")
+
+    def _allocate(self, storage: Storage) -> None:
+        """Every buffer has a constant size, so it is made once, as its function starts."""
+        if storage in self.fetched:
+            return
+        if storage.memory is MemoryType.Heap or self.stack_bytes + storage.bytes > _STACK_BYTES:
+            text = self.f.call_text("ptr", "loopc_alloc", constant("i64", storage.bytes))
+            self.heap.append(self.f.at_entry("ptr", text))
+            self.fetched[storage] = self.heap[-1]
+        else:
+            self.stack_bytes += storage.bytes
+            text = f"alloca [{storage.extents[0]} x {stored_type(storage)}], align {64 if storage.bytes > 64 else 16}"
+            self.fetched[storage] = self.f.at_entry("ptr", text)
+
+    def _fill_cells(self, values: list[Value]) -> Value:
+        f = self.f
+        cells = f.at_entry("ptr", f"alloca [{max(len(values), 1)} x i64]")
+        for n, value in enumerate(values):
+            value = f.convert("zext", value, "i8") if value.type == "i1" else value
+            f.line(f"  store {value}, {f.offset(cells, 'i64', constant('i64', n))}")
+        return cells
+
+    def _parallel_loop(self, loop: For) -> None:
+        f, task = self.f, _CpuWriter(self.f.module, self.cells, self)
+        task.contended = self.contended or loop.reduction
+        task.code.counters[loop.depth] = Value("i64", "%index")
+        name = f"@task{len(f.module.declarations)}"
+        f.module.declarations[name] = ""  # keeps the names of tasks apart
+        task.function(f"define internal i32 {name}(ptr %cells, i64 %index) nounwind", loop.body)
+        cells, bounds = self._fill_cells(task.passed), self.code.values([loop.min, loop.extent])
+        status = f.effect(
+            "i32", f.call_text("i32", "loopc_parallel_for", Value("ptr", name), cells, *bounds)
+        )
+        if any(isinstance(s, Allocate) for s in statements(loop.body)):
+            ok, failed = f.fresh("joined"), f.effect("i1", f"icmp ne {status}, 0")
+            f.line(f"  br {failed}, label %failed, label %{ok}\n{ok}:")
+        for storage in written(loop.body):
+            f.forget(storage)
+
+    def locked(self, store: Store) -> None:
+        f, spin = self.f, self.f.fresh("spin")
+        f.module.declarations["lock"] = "@lock = internal global i32 0"
+        f.line(f"  br label %{spin}\n{spin}:")
+        held = f.effect("i32", "atomicrmw xchg ptr @lock, i32 1 acquire")
+        f.line(f"  br {f.effect('i1', f'icmp ne {held}, 0')}, label %{spin}, label %{spin}.mine")
+        with f.branch(f"{spin}.mine", f"{spin}.done"):
+            for storage in store.storages:
+                f.forget(storage)
+            self.plain_store(store)
+            f.line("  store atomic i32 0, ptr @lock release, align 4")
+        f.line(f"{spin}.done:")

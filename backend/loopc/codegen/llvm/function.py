@@ -1,0 +1,229 @@
+"""The text of one LLVM function, built so that code lands in the outermost scope it can."""
+
+import struct
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from loopc.ir.types import Type
+
+
+class Value(NamedTuple):
+    type: str
+    ref: str
+    level: int = 0  # the scope that defines it
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.ref}"
+
+
+def scalar_type(type_: Type) -> str:
+    if type_.code == "float":
+        return "float" if type_.bits == 32 else "double"
+    return f"i{type_.bits}"
+
+
+def vector_type(element: str, lanes: int) -> str:
+    """No lanes means a scalar."""
+    return f"<{lanes} x {element}>" if lanes else element
+
+
+def constant(element: str, number: Any, lanes: int = 0) -> Value:
+    text = f"0x{struct.pack('>d', number).hex()}" if element[0] != "i" else str(number)
+    return (
+        Value(f"<{lanes} x {element}>", f"splat ({element} {text})")
+        if lanes
+        else Value(element, text)
+    )
+
+
+def suffix(type_: str) -> str:
+    """How an intrinsic's name spells a type: `<8 x float>` is `v8f32`."""
+    text = type_.replace("float", "f32").replace("double", "f64")
+    return f"v{text[1:-1].replace(' x ', '')}" if text[0] == "<" else text
+
+
+@dataclass
+class _Scope:
+    writes: frozenset[Hashable]  # the memory that is written anywhere inside
+    floor: int  # nothing may leave this scope for one below this level
+    load_floor: int
+    lines: list[str] = field(default_factory=list)
+    known: list[str] = field(default_factory=list)
+
+
+class Module:
+    def __init__(self) -> None:
+        self.declarations: dict[str, str] = {}
+        self.functions: list[str] = []
+
+    def text(self) -> str:
+        return "\n".join([*self.functions, *self.declarations.values(), ""])
+
+
+class Function:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.entry: list[str] = []
+        self._scopes = [_Scope(frozenset(), 0, 0)]
+        self._known: dict[str, Value] = {}
+        self._loads: dict[Hashable, list[str]] = {}
+        self._count = 0
+
+    @property
+    def level(self) -> int:
+        return len(self._scopes) - 1
+
+    def fresh(self, stem: str = "v") -> str:
+        self._count += 1
+        return f"{stem}{self._count}"
+
+    def line(self, text: str) -> None:
+        self._scopes[-1].lines.append(text)
+
+    def effect(self, type_: str, text: str) -> Value:
+        """An instruction that must run just here."""
+        value = Value(type_, f"%{self.fresh()}", self.level)
+        self.line(f"  {value.ref} = {text}")
+        return value
+
+    def at_entry(self, type_: str, text: str) -> Value:
+        value = Value(type_, f"%{self.fresh()}")
+        self.entry.append(f"  {value.ref} = {text}")
+        return value
+
+    def pure(self, type_: str, text: str, level: int) -> Value:
+        """An instruction that may run anywhere from scope `level` inwards."""
+        if (value := self._known.get(text)) is None:
+            level = max(level, self._scopes[-1].floor)
+            self._count += 1
+            value = self._known[text] = Value(type_, f"%v{self._count}", level)
+            scope = self._scopes[level]
+            scope.lines.append(f"  {value.ref} = {text}")
+            scope.known.append(text)
+        return value
+
+    def binary(self, name: str, a: Value, b: Value) -> Value:
+        return self.pure(a.type, f"{name} {a.type} {a.ref}, {b.ref}", max(a.level, b.level))
+
+    def compare(self, name: str, a: Value, b: Value) -> Value:
+        type_ = f"{a.type[: a.type.index('x') + 2]}i1>" if a.type[0] == "<" else "i1"
+        return self.pure(type_, f"{name} {a}, {b.ref}", max(a.level, b.level))
+
+    def select(self, test: Value, a: Value, b: Value) -> Value:
+        return self.pure(a.type, f"select {test}, {a}, {b}", max(test.level, a.level, b.level))
+
+    def convert(self, name: str, a: Value, type_: str) -> Value:
+        return a if a.type == type_ else self.pure(type_, f"{name} {a} to {type_}", a.level)
+
+    def shuffle(self, a: Value, b: Value | None, picks: list[int]) -> Value:
+        """A pick of -1 leaves its lane undefined."""
+        mask = ", ".join([f"i32 {pick}" if pick >= 0 else "i32 poison" for pick in picks])
+        type_ = f"<{len(picks)} {a.type[a.type.index('x') :]}"
+        b = b or Value(a.type, "poison")
+        text = f"shufflevector {a}, {b}, <{len(picks)} x i32> <{mask}>"
+        return self.pure(type_, text, max(a.level, b.level))
+
+    def broadcast(self, a: Value, lanes: int) -> Value:
+        type_ = f"<{lanes} x {a.type}>"
+        if a.ref[0] != "%":
+            return Value(type_, f"splat ({a})")
+        one = self.pure(type_, f"insertelement {type_} poison, {a}, i32 0", a.level)
+        text = f"shufflevector {one}, {type_} poison, <{lanes} x i32> zeroinitializer"
+        return self.pure(type_, text, one.level)
+
+    def lane(self, a: Value, lane: int) -> Value:
+        return self.pure(
+            a.type[a.type.index("x") + 2 : -1], f"extractelement {a}, i32 {lane}", a.level
+        )
+
+    def from_lanes(self, lanes: list[Value]) -> Value:
+        result = Value(f"<{len(lanes)} x {lanes[0].type}>", "poison")
+        for place, lane in enumerate(lanes):
+            text = f"insertelement {result}, {lane}, i32 {place}"
+            result = self.pure(result.type, text, max(result.level, lane.level))
+        return result
+
+    def call_text(self, type_: str, name: str, *args: Value, attributes: str = "nounwind") -> str:
+        if name not in self.module.declarations:
+            types = ", ".join(arg.type for arg in args)
+            self.module.declarations[name] = f"declare {type_} @{name}({types}) {attributes}"
+        return f"call {type_} @{name}({', '.join(map(str, args))})"
+
+    def intrinsic(self, name: str, *args: Value) -> Value:
+        """An LLVM intrinsic that gives the type of its first operand."""
+        text = self.call_text(args[0].type, f"llvm.{name}.{suffix(args[0].type)}", *args)
+        return self.pure(args[0].type, text, max(arg.level for arg in args))
+
+    def offset(self, pointer: Value, element: str, count: Value) -> Value:
+        if count.ref == "0":
+            return pointer
+        text = f"getelementptr {element}, {pointer}, {count}"
+        return self.pure(pointer.type, text, max(pointer.level, count.level))
+
+    def load(self, type_: str, pointer: Value, align: int, memory: Hashable) -> Value:
+        """A load, moved out of the loops that do not write `memory` and are sure to run."""
+        text = f"load {type_}, {pointer}, align {align}"
+        if (value := self._known.get(text)) is None:
+            level, lowest = self.level, max(pointer.level, self._scopes[-1].load_floor)
+            while level > lowest and memory not in self._scopes[level].writes:
+                level -= 1
+            value = self.pure(type_, text, level)
+            self._loads.setdefault(memory, []).append(text)
+        return value
+
+    def store(self, value: Value, pointer: Value, align: int, memory: Hashable) -> None:
+        self.line(f"  store {value}, {pointer}, align {align}")
+        self.forget(memory)
+
+    def forget(self, memory: Hashable) -> None:
+        for text in self._loads.pop(memory, ()):
+            self._known.pop(text, None)
+
+    @contextmanager
+    def _scope(self, writes: frozenset[Hashable], floor: int, load_floor: int) -> Iterator[None]:
+        self._scopes.append(_Scope(writes, floor, load_floor))
+        yield
+        done = self._scopes.pop()
+        for text in done.known:
+            self._known.pop(text, None)
+        self._scopes[-1].lines += done.lines
+
+    @contextmanager
+    def branch(self, label: str, then: str) -> Iterator[None]:
+        """Code that starts at `label` and goes on to `then`. Nothing is moved out of it."""
+        with self._scope(frozenset(), self.level + 1, self.level + 1):
+            self.line(f"{label}:")
+            yield
+            self.line(f"  br label %{then}")
+
+    @contextmanager
+    def loop(
+        self, start: Value, stop: Value, writes: frozenset[Hashable], *, may_be_empty: bool
+    ) -> Iterator[Value]:
+        name, outer = self.fresh("loop"), self._scopes[-1]
+        runs = self.compare("icmp slt", start, stop).ref if may_be_empty else "true"
+        for memory in writes:
+            self.forget(memory)
+        load_floor = self.level + 1 if may_be_empty else outer.load_floor
+        # The outer of the two scopes runs once, and only if the loop does.
+        with self._scope(frozenset(), outer.floor, load_floor):
+            self.line(f"  br i1 {runs}, label %{name}.in, label %{name}.end\n{name}.in:")
+            with self._scope(writes, outer.floor, load_floor):
+                self.line(f"  br label %{name}.pre\n{name}.pre:\n  br label %{name}\n{name}:")
+                self.line(
+                    f"  %{name}.i = phi {start.type} [{start.ref}, %{name}.pre], [%{name}.next, %{name}.again]"
+                )
+                yield Value(start.type, f"%{name}.i", self.level)
+                self.line(
+                    f"  br label %{name}.again\n{name}.again:\n"
+                    f"  %{name}.next = add nsw {start.type} %{name}.i, 1\n"
+                    f"  %{name}.more = icmp ne {start.type} %{name}.next, {stop.ref}\n"
+                    f"  br i1 %{name}.more, label %{name}, label %{name}.end\n{name}.end:"
+                )
+
+    def finish(self, header: str) -> None:
+        self.module.functions.append(
+            "\n".join([f"{header} {{", *self.entry, *self._scopes[0].lines, "}"])
+        )

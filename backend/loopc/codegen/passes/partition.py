@@ -1,0 +1,213 @@
+"""Give a loop an interior in which its clamps and guards are known to do nothing.
+
+    for xo in [0, 96): vectorized xi: src[clamp(16*xo + xi - 1, 0, 1535)]
+
+becomes the first iteration alone, where the clamp is a constant shuffle, and then
+
+    for xo in [1, 96): vectorized xi: src[16*xo + xi - 1]
+"""
+
+from dataclasses import replace
+
+from loopc.codegen.passes.mapping import bind, map_block, remembering, tidy_loop, with_body
+from loopc.ir import build, index
+from loopc.ir.directives import LoopKind, Partition
+from loopc.ir.expr import ARGS, FALSE, MEMORY, TRUE, Expr, evaluate, walk
+from loopc.ir.intervals import Interval, intervals
+from loopc.ir.ops import Op
+from loopc.ir.program import Block, For, If, Statement, expressions, statements
+from loopc.ir.types import INDEX
+
+#: Edge iterations that are each written out, with constant indices, rather than kept in a loop.
+_PEELED = 3
+#: A body with more operations than this is not copied.
+_LARGEST_BODY = 4000
+#: Added to a loop's depth for the counter that tells its two edges apart.
+_EDGE_DEPTH = 256
+_WRITTEN_OUT = (LoopKind.VECTOR, LoopKind.UNROLLED)
+
+
+def partition(block: Block) -> Block:
+    out: list[Statement] = []
+    for s in block:
+        s = with_body(s, partition)
+        if isinstance(s, For) and s.kind not in _WRITTEN_OUT and s.partition is not Partition.Never:
+            out += _Partitioner(s).result()
+        else:
+            out.append(s)
+    return tuple(out)
+
+
+def highest(e: Expr, loops: dict[int, Interval]) -> Expr:
+    """The most that an index reaches as some loops run."""
+    bits = sum(index.loop_bit(depth) for depth in loops)
+    return intervals([e], bits, lambda var: loops[var.value.depth])[0].hi if e.uses & bits else e
+
+
+def _is_choice(e: Expr) -> bool:
+    """Whether a node picks between cases by coordinates, and one case may hold nearly always."""
+    if e.op is Op.MOD and e.type is INDEX and e.args[1].op is Op.CONST:
+        return bool(e.args[1].value > 16 and e.args[0].hi - e.args[0].lo < 3 * e.args[1].value)
+    return e.op in (Op.MIN, Op.MAX, Op.LE) and e.args[0].type is INDEX
+
+
+def _midway(e: Expr) -> int:
+    return int(evaluate(e, lambda var: (max(var.lo, 0) + min(var.hi, 1 << 20)) // 2))
+
+
+class _Partitioner:
+    def __init__(self, loop: For) -> None:
+        self.loop, self.bit = loop, index.loop_bit(loop.depth)
+        self.inner: dict[int, Interval] = {}  # vector and unrolled loops
+        self.lanes = self.serial = 0  # the bits of the inner loops of each kind
+        self.limits: list[Expr] = []  # each is at most zero in the interior
+        self.split = loop.kind is LoopKind.SERIAL
+        self.all = list(statements(loop.body))
+        for s in self.all:
+            if isinstance(s, For) and s.kind not in _WRITTEN_OUT:
+                self.serial |= index.loop_bit(s.depth)
+            elif isinstance(s, For):
+                last = max(
+                    s.extent.hi - 1, self.inner[s.depth].hi.value if s.depth in self.inner else 0
+                )
+                self.inner[s.depth] = Interval(index.ZERO, index.number(last))
+                self.lanes |= index.loop_bit(s.depth) * (s.kind is LoopKind.VECTOR)
+
+    def result(self) -> Block:
+        loop = self.loop
+        if not self._is_worth_it():
+            return (loop,)
+        interior = map_block(loop.body, remembering(self._assume, lambda e: e.uses & self.bit))
+        if not self.limits:
+            return (loop,)
+        if self.split:
+            return self._split(interior)
+        inside = build.all_of(index.at_most(limit, index.ZERO) for limit in self.limits)
+        return (
+            loop if inside is FALSE else replace(loop, body=(If(inside, interior, loop.body),)),
+        )
+
+    def _decides(self, e: Expr) -> bool:
+        """Whether this loop is the innermost one that could settle a choice."""
+        return bool(
+            e.uses & self.bit and not e.uses & (MEMORY | ARGS | self.serial) and _is_choice(e)
+        )
+
+    def _is_worth_it(self) -> bool:
+        """Choices that differ by lane spoil vectors, and any choice slows a scalar inner loop."""
+        nodes = walk([e for s in self.all for e in expressions(s)])
+        if len(nodes) > _LARGEST_BODY:
+            return False
+        choices = [e for e in nodes if self._decides(e)]
+        if not choices:
+            return False
+        if any(self._is_fused(e) for e in walk(choices)):
+            self.split = False
+        if self.loop.partition is Partition.Always or any(e.uses & self.lanes for e in choices):
+            return True
+        if not self.serial and not self.lanes:
+            return True
+        # A guard on an unrolled loop, or a shifted last vector whose phase under `//` is unknown.
+        unrolled = sum(map(index.loop_bit, self.inner))
+        phased = [
+            e.args[0]
+            for e in nodes
+            if e.op in (Op.DIV, Op.MOD) and e.type is INDEX and e.uses & self.lanes
+        ]
+        return any(e.op is Op.LE and e.uses & unrolled for e in choices) or any(
+            atom in choices for e in phased for atom in index.terms(e)[0]
+        )
+
+    def _is_fused(self, e: Expr) -> bool:
+        """Whether a node takes this loop's counter apart, so that no range of it is the interior."""
+        return e.op is Op.MOD and bool(e.uses & self.bit) and not _is_choice(e)
+
+    def _assume(self, e: Expr, args: tuple[Expr, ...]) -> Expr:
+        """Replace a choice by its usual case, and note when that case holds."""
+        e = build.rebuild(e, args)
+        if not self._decides(e):
+            return e
+        a, b = e.args
+        if e.op is Op.MOD:
+            usual = index.plus(a, -(_midway(a) // b.value) * b.value)
+            limits = [index.times(usual, -1), index.plus(usual, 1 - b.value)]
+        elif e.op is Op.LE:
+            usual = TRUE if _midway(a) <= 0 or self._is_guard(e) else FALSE
+            limits = [a if usual is TRUE else index.sub(index.ONE, a)]
+        else:
+            excess = index.sub(a, b) if e.op is Op.MIN else index.sub(b, a)
+            if (a.uses ^ b.uses) & self.lanes:
+                first = bool(a.uses & self.lanes)
+            else:
+                first = _midway(excess) <= 0
+            usual, limits = (a, [excess]) if first else (b, [index.times(excess, -1)])
+        limits = [highest(limit, self.inner) for limit in limits]
+        if self.split and not all(self._bound(limit) for limit in limits):
+            return e
+        self.limits += limits
+        return usual
+
+    def _is_guard(self, test: Expr) -> bool:
+        guards = (s for s in self.all if isinstance(s, If) and not s.otherwise)
+        return bool(test.uses & self.lanes) and any(
+            test in build.conjuncts(s.condition) for s in guards
+        )
+
+    def _bound(self, limit: Expr) -> tuple[int, Expr] | None:
+        """Solve `limit <= 0` for the counter v, as (k, rest) with k * v + rest <= 0."""
+        depth = self.loop.depth
+        if slope := index.slope(limit, depth):
+            return slope, index.without(limit, depth)
+        moving = [(a, k) for a, k in index.terms(limit)[0].items() if a.uses & self.bit]
+        if len(moving) == 1 and moving[0][0].op is Op.DIV and abs(moving[0][1]) == 1:
+            (quotient, sign), rest = moving[0], index.without(limit, depth)
+            if quotient.args[1].op is Op.CONST:
+                d = quotient.args[1].value  # n // d <= c is n <= d*c + d - 1
+                parts = [(quotient.args[0], sign), (rest, d)]
+                return self._bound(index.weighted(parts, 1 - d if sign > 0 else 0))
+        return None
+
+    def _split(self, interior: Block) -> Block:
+        loop = self.loop
+        end = index.add(loop.min, loop.extent)
+        first, stop = loop.min, end
+        for limit in dict.fromkeys(self.limits):
+            slope, rest = self._bound(limit) or (0, limit)
+            if slope > 0:
+                stop = index.minimum(stop, index.plus(index.div(index.times(rest, -1), slope), 1))
+            else:
+                first = index.maximum(first, index.div(index.plus(rest, -slope - 1), -slope))
+        first = index.minimum(first, index.maximum(end, loop.min))
+        stop = index.maximum(stop, first)
+        before, after = index.sub(first, loop.min), index.sub(end, stop)
+
+        def part(start: Expr, extent: Expr, body: Block) -> Block:
+            made = replace(loop, min=start, extent=extent, body=body, partition=Partition.Never)
+            return tidy_loop(made) if extent.hi > 0 and body else ()
+
+        middle = part(first, index.sub(stop, first), interior)
+        if (
+            all(e.op is Op.CONST for e in (first, stop, before, after))
+            and before.value + after.value <= _PEELED
+            and self.inner
+        ):
+            edges = [range(loop.min.value, first.value), range(stop.value, end.value)]
+            head, tail = (
+                [s for v in edge for s in bind(loop.body, {loop.depth: index.number(v)})]
+                for edge in edges
+            )
+            return (*head, *middle, *tail)
+        if not middle and interior:
+            return (loop,)
+        if before.hi <= 0 or after.hi <= 0:
+            return (*part(loop.min, before, loop.body), *middle, *part(stop, after, loop.body))
+        # One copy of the slow body serves both edges.
+        side = index.loop_var(loop.depth + _EDGE_DEPTH, "edge", 0, 1)
+        leading = index.at_most(side, index.ZERO)
+        edge = part(
+            build.select(leading, loop.min, stop), build.select(leading, before, after), loop.body
+        )
+        both = (*edge, If(leading, middle))
+        return (
+            For(loop.stage, "edge", side.value.depth, index.ZERO, index.number(2), loop.kind, both),
+        )
