@@ -10,8 +10,10 @@ from loopc.api.plan import Plan, lower
 from loopc.lang import public as _halide
 from loopc.lang.public import *  # noqa: F403
 from loopc.runtime.timing import Comparison, Timing
+from loopc.schedule.value import Schedule
 
 __all__: list[str] = []
 __all__ += _halide.__all__
 __all__ += ["Comparison", "Kernel", "Plan", "Timing", "compare", "lower"]
 __all__ += ["host_supports_target_device"]
+__all__ += ["Schedule"]

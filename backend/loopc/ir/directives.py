@@ -1,6 +1,6 @@
 """A scheduling directive as data, and the enums that directives take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
@@ -90,3 +90,4 @@ class Directive:
     name: str
     args: tuple[Any, ...] = ()
     result: str | None = None
+    line: int = field(default=0, compare=False, repr=False)  # in the text it was read from

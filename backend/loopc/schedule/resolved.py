@@ -75,7 +75,10 @@ class PrefetchRequest:
 
 @dataclass(frozen=True)
 class StageSchedule:
-    """`changes` lead from `Definition.variables` to `dims`: innermost first, without OUTERMOST."""
+    """`changes` lead from `Definition.variables` to `dims`: innermost first, without OUTERMOST.
+
+    OUTERMOST, of extent 1, may still be the `old` and `outer` of a Split (`gpu_single_thread`).
+    """
 
     dims: tuple[Dim, ...]
     changes: tuple[Split | Fuse | Rename, ...] = ()
@@ -83,6 +86,8 @@ class StageSchedule:
     allow_races: bool = False
     compute_with: ComputeWith | None = None
     prefetches: tuple[PrefetchRequest, ...] = ()
+    factored: bool = False  # made by `rfactor`, which has already asked for a new order
+    trusted: bool = False  # `atomic(True)`: the user vouches that the order does not matter
 
 
 @dataclass(frozen=True)

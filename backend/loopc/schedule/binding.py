@@ -1,0 +1,61 @@
+"""Turn the names in pasted code, which may be Halide's or mere numbers, into the algorithm's."""
+
+from dataclasses import replace
+
+from loopc.ir.algorithm import Algorithm
+from loopc.ir.directives import Directive
+from loopc.schedule.canonical import Canonical, canonical
+from loopc.schedule.errors import blame, listing, unknown_func
+from loopc.schedule.forms import DECLARATIONS, renamed
+from loopc.schedule.numbering import halide_order
+from loopc.schedule.text import identifier
+
+
+def with_names(directive: Directive, funcs: dict[str, str], loops: dict[str, str]) -> Directive:
+    directive = renamed(renamed(directive, "gs", funcs), "vndh", loops)
+    stage = directive.stage
+    return replace(directive, stage=stage._replace(func=funcs.get(stage.func, stage.func)))
+
+
+def bind_names(algorithm: Algorithm, directives: Canonical) -> Canonical:
+    """A declared name stands if the algorithm has it, and otherwise the number decides."""
+    declared = [directive for directive in directives if directive.name in DECLARATIONS]
+    if not declared:
+        return directives
+    spelled = {identifier(name): name for name in algorithm.functions}
+    spelled |= {name: name for name in algorithm.functions}
+    order = halide_order(algorithm)
+    used = {directive.stage.func for directive in directives if directive.name != "get_func"}
+    funcs: dict[str, str] = {}
+    for directive in declared:
+        name, index = directive.stage.func, directive.args[-1]
+        if directive.name != "get_func":
+            continue
+        if name in spelled:
+            funcs[name] = spelled[name]
+        elif isinstance(index, int) and 0 <= index < len(order):
+            funcs[name] = order[index]
+        elif name in used:
+            raise blame(directive, unknown_func(name, algorithm.functions))
+    loops: dict[str, str] = {}
+    for directive in declared:
+        if directive.name == "get_loop":
+            loops[directive.args[0]] = _loop(algorithm, directive, funcs)
+    kept = (directive for directive in directives if directive.name not in DECLARATIONS)
+    return canonical(with_names(directive, funcs, loops) for directive in kept)
+
+
+def _loop(algorithm: Algorithm, directive: Directive, funcs: dict[str, str]) -> str:
+    (name, index), (func, number) = directive.args, directive.stage
+    func = funcs.get(func, func)
+    if func in algorithm.inputs:
+        return f"_{index}"
+    if func not in algorithm.functions:
+        raise blame(directive, unknown_func(func, algorithm.functions))
+    definitions = algorithm.functions[func].definitions
+    variables = definitions[number].variables if number < len(definitions) else ()
+    if name in variables:
+        return str(name)
+    if not isinstance(index, int) or not -len(variables) <= index < len(variables):
+        raise blame(directive, f"there is no such loop. The loops are: {listing(variables)}.")
+    return variables[index]

@@ -1,0 +1,84 @@
+"""Put directives in one order, so that schedules that say the same are equal and diff well.
+
+Funcs go by name, and each Func that a directive makes follows its source. Within a Func only two
+orders matter, and both are kept: that of one stage's loop directives, and what comes before a
+`clone_in`, which copies the schedule so far.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from loopc.ir.directives import Directive
+from loopc.schedule.forms import BOUNDS, COMPUTE, DECLARATIONS, HOIST, STORAGE, STORE, normalize
+
+_GROUPS = (DECLARATIONS, HOIST, STORE, COMPUTE, ("store_in",), STORAGE, BOUNDS)
+_LOOPS = len(_GROUPS)
+_RANK = {name: rank for rank, names in enumerate(_GROUPS) for name in names}
+_RANK |= {"atomic": _LOOPS - 1, "allow_race_conditions": _LOOPS - 1}
+_RANK |= {"compute_with": _LOOPS + 1, "trace_loads": _LOOPS + 2, "trace_stores": _LOOPS + 3}
+_LAST_WINS = frozenset(
+    {*HOIST, *STORE, *COMPUTE, "store_in", "compute_with", "trace_loads", "trace_stores"}
+)
+_SAME_TWICE = frozenset({"reorder", "atomic", "allow_race_conditions", *STORAGE, *BOUNDS})
+_KINDS = frozenset({"serial", "parallel", "vectorize", "unroll"})
+
+
+class Canonical(tuple[Directive, ...]):
+    """Directives that `canonical` has been over."""
+
+    __slots__ = ()
+
+
+def natural(name: str) -> tuple[Any, ...]:
+    """A key that sorts level2 before level10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(part), part) if place % 2 else part for place, part in enumerate(parts)], name
+
+
+def canonical(directives: Iterable[Directive]) -> Canonical:
+    if isinstance(directives, Canonical):
+        return directives
+    by_func: dict[str, list[Directive]] = {}
+    for directive in directives:
+        by_func.setdefault(directive.stage.func, []).append(normalize(directive))
+    made = {d.result for own in by_func.values() for d in own}
+    ordered: list[Directive] = []
+    pending = sorted(by_func, key=lambda name: (name in made, natural(name)), reverse=True)
+    while pending:
+        own = _of_one_func(by_func.pop(pending.pop(), []))
+        ordered += own
+        pending += [d.result for d in reversed(own) if d.result is not None]
+    return Canonical(ordered)
+
+
+def _of_one_func(directives: list[Directive]) -> list[Directive]:
+    if len(directives) < 2:
+        return directives
+    ordered: list[Directive] = []
+    since_clone: list[Directive] = []
+    for directive in directives:
+        if directive.name == "clone_in":
+            if directive not in ordered:
+                ordered += [*_between_clones(since_clone), directive]
+                since_clone = []
+        elif directive.name != "in_":
+            since_clone.append(directive)
+    wrappers = dict.fromkeys(d for d in directives if d.name == "in_")
+    return ordered + _between_clones(since_clone) + sorted(wrappers, key=lambda d: str(d.args))
+
+
+def _between_clones(directives: list[Directive]) -> list[Directive]:
+    kept: list[Directive] = []
+    for directive in sorted(directives, key=_place):
+        name = directive.name
+        if kept and name in _LAST_WINS and _place(kept[-1]) == _place(directive):
+            kept.pop()
+        repeatable = name in _SAME_TWICE or (name in _KINDS and len(directive.args) == 1)
+        if not (repeatable and kept and kept[-1] == directive):
+            kept.append(directive)
+    return kept
+
+
+def _place(directive: Directive) -> tuple[int, int]:
+    return directive.stage.number, _RANK.get(directive.name, _LOOPS)

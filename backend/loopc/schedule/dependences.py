@@ -1,0 +1,102 @@
+"""Decide whether the loops of an update may run in the order, and at once, as scheduled."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from loopc.ir.algorithm import Function, StageId
+from loopc.ir.directives import LoopKind
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import Expr
+from loopc.schedule.associativity import Monoid, monoid_of
+from loopc.schedule.conflicts import Conflict, find_conflict
+from loopc.schedule.order import IN_ORDER, disturbances, ordered_rvars
+from loopc.schedule.resolved import StageSchedule
+
+
+class OrderError(ScheduleError):
+    """Loops that would change an update's answer. `conflict` is a pair of iterations to show it."""
+
+    conflict: Conflict
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """What only exact dependences can settle about a stage."""
+
+    order: bool = False  # may it run dependent iterations the wrong way round?
+    races: bool = False  # may it run them at once?
+    monoid: Monoid | None = None
+
+    def __bool__(self) -> bool:
+        return self.order or self.races
+
+
+def doubts(function: Function, number: int, schedule: StageSchedule) -> Doubts:
+    definition = function.definitions[number]
+    if not any(disturbances([axis.name for axis in definition.rvars], schedule)):
+        return Doubts()
+    reordered, at_once = disturbances(ordered_rvars(function.name, definition), schedule)
+    if schedule.trusted or not (reordered or at_once):
+        return Doubts()
+    monoid = monoid_of(function.name, definition)
+    asked = schedule.atomic or schedule.factored
+    any_order = monoid is not None and monoid.commutative and (monoid.exact or asked)
+    safe_at_once = schedule.allow_races or (any_order and schedule.atomic)
+    return Doubts(reordered and not any_order, at_once and not safe_at_once, monoid)
+
+
+def check_order(
+    function: Function,
+    number: int,
+    stage_schedule: StageSchedule,
+    bounds: Mapping[str, tuple[int, int]],
+    constant: Callable[[Expr], int | None],
+) -> None:
+    """Raise an OrderError if two iterations that touch one point could swap or overlap.
+
+    `bounds` has the (min, extent) of the stage's variables, and `constant` evaluates an Expr over
+    shapes and Params. A vector's lanes count as running at once.
+    """
+    open_ = doubts(function, number, stage_schedule)
+    if not open_:
+        return
+    stage = StageId(function.name, number)
+    conflict = find_conflict(
+        stage, function, stage_schedule, bounds, constant, order=open_.order, races=open_.races
+    )
+    if conflict is not None:
+        error = OrderError(_explain(conflict, stage_schedule, open_.monoid))
+        error.conflict = conflict
+        raise error
+
+
+def _explain(conflict: Conflict, schedule: StageSchedule, monoid: Monoid | None) -> str:
+    stage, loop = conflict.stage, conflict.loop
+    first, second = (
+        ", ".join(f"{name} = {value}" for name, value in iteration.items())
+        for iteration in (conflict.first, conflict.second)
+    )
+    point = f"{stage.func}[{', '.join(conflict.point) or '()'}]"
+    verbs = [verb + "s" if conflict.certain else f"may {verb}" for verb in conflict.accesses]
+    evidence = f"iteration ({first}) {verbs[0]} {point}, and then ({second}) {verbs[1]} it"
+    commutes = monoid is not None and monoid.commutative
+    if conflict.kind in IN_ORDER:
+        problem = f"{stage}: this order of loops would change the answer: {evidence}, but with "
+        problem += f"{loop} where it is they would run the other way round."
+        way = "Keep the RVars in the order of their RDom. Vars may go anywhere among them."
+        if commutes:
+            way = (
+                "Floats round differently in another order, and a schedule changes a float answer "
+                f"only where rfactor or atomic() asks. Add {stage}.atomic() to allow it, or keep "
+                "the RVars in the order of their RDom."
+            )
+        return f"{problem}\n{way}"
+    how = "vectorized" if conflict.kind is LoopKind.VECTOR else "run in parallel"
+    pure = [dim.name for dim in schedule.dims if not dim.reduction]
+    ways = [f"choose a loop over a Var ({', '.join(pure)})"] if pure else []
+    if monoid is not None:
+        ways.append("give each part its own result with rfactor")
+    if commutes:
+        ways.append("add atomic()")
+    way = f"Keep {loop} serial" + "".join(f", or {way}" for way in ways)
+    return f"{stage}: {loop} cannot be {how}: {evidence}.\n{way}."

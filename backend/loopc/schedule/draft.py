@@ -1,0 +1,187 @@
+"""The schedule of one Func while its directives are replayed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from loopc.ir.algorithm import Function, StageId
+from loopc.ir.directives import Directive, LoopAlignStrategy, MemoryType
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import Expr
+from loopc.schedule.errors import blame, listing, nearest
+from loopc.schedule.forms import BOUNDS, COMPUTE, HOIST, OF_FUNCS, STORAGE, STORE, arguments
+from loopc.schedule.loops import Loops
+from loopc.schedule.resolved import (
+    INLINE,
+    ROOT,
+    Bound,
+    ComputeWith,
+    FuncSchedule,
+    Level,
+    PrefetchRequest,
+    StageSchedule,
+    StorageDim,
+)
+
+MEMORY_TYPES = (
+    MemoryType.Auto,
+    MemoryType.Heap,
+    MemoryType.Stack,
+    MemoryType.Register,
+    MemoryType.GPUShared,
+)
+_SETTINGS = dict.fromkeys(COMPUTE, "compute") | dict.fromkeys(STORE, "store")
+_SETTINGS |= dict.fromkeys(HOIST, "hoist")
+_STORAGE_FIELDS = {"fold_storage": "fold", "align_storage": "align", "bound_storage": "bound"}
+_OF_FINAL_LOOPS = ("atomic", "allow_race_conditions", "compute_with", "prefetch")
+
+Factor = Callable[[Any], Expr]
+
+
+def level_of(directive: Directive) -> Level:
+    if not directive.args:
+        return INLINE if directive.name == "compute_inline" else ROOT
+    host, var = directive.args
+    return Level(host, var) if isinstance(host, str) else Level(host.func, var, host.number)
+
+
+@dataclass
+class Draft:
+    function: Function
+    loops: list[Loops]
+    storage: list[StorageDim]
+    levels: dict[str, Directive] = field(default_factory=dict)  # "compute", "store" and "hoist"
+    bounds: list[Bound] = field(default_factory=list)
+    flags: dict[str, Any] = field(default_factory=dict)  # other fields of its FuncSchedule
+    late: list[Directive] = field(default_factory=list)  # those that name a stage's final loops
+    factored: set[int] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, function: Function) -> "Draft":
+        loops = list(map(Loops.of, function.stages, function.definitions))
+        return cls(function, loops, [StorageDim(arg) for arg in function.args])
+
+    def clone(self, function: Function) -> "Draft":
+        def moved(stage: StageId) -> StageId:
+            return stage._replace(func=function.name)
+
+        return Draft(
+            function,
+            [Loops(moved(old.stage), [*old.dims], [*old.changes]) for old in self.loops],
+            [*self.storage],
+            {what: replace(d, stage=moved(d.stage)) for what, d in self.levels.items()},
+            [*self.bounds],
+            dict(self.flags),
+            [replace(d, stage=moved(d.stage)) for d in self.late],
+            set(self.factored),
+        )
+
+    def expect(self, directives: Sequence[Directive]) -> None:
+        """Keep the names that we make for loops clear of those that these directives give."""
+        for loops in self.loops:
+            loops.avoid = lambda: {name for d in directives for name in arguments(d, "n")}
+
+    def stage(self, stage: StageId) -> Loops:
+        if not 0 <= stage.number < len(self.loops):
+            stages = listing(map(str, self.function.stages))
+            raise ScheduleError(f"there is no {stage}. The stages of {stage.func} are: {stages}.")
+        return self.loops[stage.number]
+
+    def apply(self, directive: Directive, factor: Factor) -> None:
+        name, args = directive.name, directive.args
+        loops = self.stage(directive.stage)
+        if name in _SETTINGS:
+            self.levels[_SETTINGS[name]] = directive
+        elif name in _OF_FINAL_LOOPS:
+            self.late.append(directive)
+        elif name not in OF_FUNCS:
+            loops.apply(directive, factor)
+        elif name in STORAGE:
+            self._lay_out(name, args, factor)
+        elif name in BOUNDS:
+            self._bound(name, args, factor)
+        elif name == "store_in":
+            if args[0] not in MEMORY_TYPES:
+                kinds = listing(kind.name for kind in MEMORY_TYPES)
+                raise ScheduleError(f"loopc has no such memory. It has: {kinds}.")
+            self.flags["memory"] = args[0]
+        else:
+            self.flags[name] = True
+
+    def _dimension(self, var: str) -> int:
+        names = [dim.var for dim in self.storage]
+        if var not in names:
+            raise ScheduleError(
+                f"{var} is not a dimension of {self.function.name}.{nearest(var, names)}\n"
+                f"Its dimensions are: {listing(self.function.args)}."
+            )
+        return names.index(var)
+
+    def _lay_out(self, name: str, args: tuple[Any, ...], factor: Factor) -> None:
+        if name in _STORAGE_FIELDS:
+            place = self._dimension(args[0])
+            setting: dict[str, Any] = {_STORAGE_FIELDS[name]: factor(args[1])}
+            self.storage[place] = replace(self.storage[place], **setting)
+            return
+        places = [self._dimension(var) for var in args]
+        if len(set(places)) < len(places):
+            raise ScheduleError("a dimension is named twice.")
+        for place, dim in zip(sorted(places), [self.storage[p] for p in places], strict=True):
+            self.storage[place] = dim
+
+    def _bound(self, name: str, args: tuple[Any, ...], factor: Factor) -> None:
+        var, first, last = args[0], factor(args[1]), factor(args[-1])
+        self._dimension(var)
+        if name.startswith("bound") and last.hi < 0:
+            raise ScheduleError("an extent cannot be negative.")
+        if name == "bound":
+            self.bounds.append(Bound(var, min=first, extent=last))
+        elif name == "bound_extent":
+            self.bounds.append(Bound(var, extent=first))
+        elif name == "align_extent":
+            self.bounds.append(Bound(var, modulus=first))
+        else:
+            remainder = last if len(args) == 3 else factor(0)
+            self.bounds.append(Bound(var, modulus=first, remainder=remainder))
+
+    def finish(self, factor: Factor) -> FuncSchedule:
+        stages = [
+            StageSchedule(tuple(loops.dims), tuple(loops.changes), factored=number in self.factored)
+            for number, loops in enumerate(self.loops)
+        ]
+        for directive in self.late:
+            number = directive.stage.number
+            try:
+                stages[number] = _with_late(stages[number], self.loops[number], directive, factor)
+            except ScheduleError as error:
+                raise blame(directive, str(error)) from None
+        levels: dict[str, Any] = {what: level_of(d) for what, d in self.levels.items()}
+        bounds = tuple(self.bounds)
+        return FuncSchedule(
+            tuple(stages), tuple(self.storage), bounds=bounds, **levels, **self.flags
+        )
+
+
+def _with_late(
+    schedule: StageSchedule, loops: Loops, directive: Directive, factor: Factor
+) -> StageSchedule:
+    def loop(name: str) -> str:
+        return loops.dims[loops.find(name)].name
+
+    args = directive.args
+    if directive.name == "atomic":
+        return replace(schedule, atomic=True, trusted=bool(args))
+    if directive.name == "allow_race_conditions":
+        return replace(schedule, allow_races=True)
+    if directive.name == "prefetch":
+        source, at, ahead = args[:3]
+        if loops.find(ahead) < loops.find(at):
+            raise ScheduleError(f"{ahead} must be {at} or a loop around it.")
+        request = PrefetchRequest(source, loop(at), loop(ahead), factor(args[3] if args[3:] else 1))
+        return replace(schedule, prefetches=(*schedule.prefetches, request))
+    parent = args[0] if isinstance(args[0], StageId) else StageId(args[0])
+    align = args[2] if args[2:] else ()
+    if isinstance(align, LoopAlignStrategy):
+        align = [(dim.name, align) for dim in loops.dims[loops.find(args[1]) :]]
+    fusion = ComputeWith(parent, loop(args[1]), tuple((loop(var), how) for var, how in align))
+    return replace(schedule, compute_with=fusion)

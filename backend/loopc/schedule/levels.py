@@ -1,0 +1,206 @@
+"""Where each Func is computed in the one nest of loops, and where else it could be."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from loopc.ir.algorithm import Algorithm, Function, StageId
+from loopc.ir.directives import OUTERMOST, LoopKind
+from loopc.ir.errors import ScheduleError
+from loopc.ir.ops import Op
+from loopc.schedule.errors import nearest, unknown_func
+from loopc.schedule.loops import position
+from loopc.schedule.order import IN_ORDER
+from loopc.schedule.resolved import INLINE, ROOT, Dim, FuncSchedule, Level
+
+
+class Place(NamedTuple):
+    """The body of loop `depth` of a stage, counted from the innermost. The last is OUTERMOST."""
+
+    stage: StageId
+    depth: int
+
+
+#: None is the root. A Func has several places when several stages of its host use it.
+Places = tuple[Place | None, ...]
+
+
+def level_text(level: Level) -> str:
+    if level in (ROOT, INLINE):
+        return level.var
+    var = "outermost" if level.var == OUTERMOST else level.var
+    return f"{StageId(level.func, level.number or 0)}.{var}"
+
+
+def calling_stages(function: Function, producer: str) -> list[StageId]:
+    if len(function.definitions) == 1:
+        return [StageId(function.name)]
+    return [
+        stage
+        for stage, definition in zip(function.stages, function.definitions, strict=True)
+        if any(e.op is Op.CALL and e.value[0] == producer for e in definition.nodes)
+    ]
+
+
+class Nest:
+    """Funcs are `add`ed consumers first, since a Func's choices depend on its consumers alone."""
+
+    def __init__(self, algorithm: Algorithm, funcs: Mapping[str, FuncSchedule]) -> None:
+        self.algorithm, self.funcs = algorithm, funcs
+        self.places: dict[str, Places] = {}
+        self._uses: dict[str, Places] = {}
+        self._vector_loop: dict[str, str | None] = {}  # around a Func with updates left inline
+
+    def dims(self, stage: StageId) -> tuple[Dim, ...]:
+        return self.funcs[stage.func].stages[stage.number].dims
+
+    def is_substituted(self, name: str) -> bool:
+        """Whether a Func is written into its consumers, and so has no loops."""
+        return self.funcs[name].compute == INLINE and len(self.funcs[name].stages) == 1
+
+    def uses(self, name: str) -> Places:
+        """The innermost loops that read a Func, looking through those that are substituted."""
+        if name not in self._uses:
+            found: list[Place | None] = []
+            for consumer in self.algorithm.consumers[name]:
+                if self.is_substituted(consumer):
+                    found += self.places[consumer]
+                else:
+                    stages = calling_stages(self.algorithm.functions[consumer], name)
+                    found += (Place(stage, 0) for stage in stages)
+            self._uses[name] = tuple(dict.fromkeys(found))
+        return self._uses[name]
+
+    def add(self, name: str, level: Level) -> None:
+        if level == INLINE:
+            self.places[name] = uses = self.uses(name)
+            self._vector_loop[name] = next(filter(None, map(self._vectorized, uses)), None)
+        else:
+            self.places[name] = self.computed_at(name, level)
+
+    def computed_at(self, name: str, level: Level) -> Places:
+        """The places that a compute level stands for. Raises if it is illegal."""
+        if level == ROOT:
+            return (None,)
+        if name in self.algorithm.outputs:
+            raise ScheduleError(f"{name} is an output, so all of it is needed.")
+        places, _ = self._climb(name, self.uses(name), level, "used")
+        for place in places:
+            if loop := self._vectorized(place):
+                own = loop == level_text(level._replace(number=None))
+                problem = f"{level.var} is" if own else f"{level.var} is inside {loop}, which is"
+                raise ScheduleError(f"{problem} vectorized, so nothing can be computed inside it.")
+        return places
+
+    def stored_at(self, name: str, inner: Places, level: Level, done: str = "computed") -> Places:
+        """The places that a store or hoist level stands for. Raises if it is illegal."""
+        places, shared = self._climb(name, inner, level, done)
+        if shared:
+            raise ScheduleError(
+                f"{name} is {done} inside {shared}, whose iterations run at once and would race "
+                "to fill one buffer."
+            )
+        return places
+
+    def _vectorized(self, place: Place | None) -> str | None:
+        if place is None:
+            return None
+        for dim in self.dims(place.stage)[place.depth :]:
+            if dim.kind is LoopKind.VECTOR:
+                return f"{place.stage.func}.{dim.name}"
+        return self._vector_loop.get(place.stage.func)
+
+    def _aliases(self, place: Place) -> Iterator[Place]:
+        """The place, and then the same place in each stage that it is computed with."""
+        while True:
+            yield place
+            fusion = self.funcs[place.stage.func].stages[place.stage.number].compute_with
+            if fusion is None:
+                return
+            own, other = (
+                position(self.dims(s), fusion.var) or 0 for s in (place.stage, fusion.parent)
+            )
+            place = Place(fusion.parent, other + max(place.depth - own, 0))
+
+    def _climb(
+        self, name: str, starts: Places, level: Level, done: str
+    ) -> tuple[Places, str | None]:
+        """Go outwards from each start to `level`. Also gives a parallel loop passed on the way."""
+        if level != ROOT:
+            self._check_host(name, level)
+        found: dict[Place | None, None] = {}
+        shared = None
+        seen = set(starts)
+        pending = [(start, start) for start in reversed(starts)]
+        while pending:
+            place, start = pending.pop()
+            if place is None:
+                if level != ROOT:
+                    where = f"by {start.stage}" if done == "used" and start else "further out"
+                    raise ScheduleError(f"{name} is {done} {where}, outside {level_text(level)}.")
+                found[None] = None
+                continue
+            passed = self.dims(place.stage)[place.depth :]
+            for alias in self._aliases(place):
+                if alias.stage.func == level.func and level.number in (None, alias.stage.number):
+                    dims = self.dims(alias.stage)
+                    depth = position(dims, level.var)
+                    if depth is not None and depth >= alias.depth:
+                        found[Place(alias.stage, depth)] = None
+                        passed = passed[: len(passed) - (len(dims) - depth)]
+                        break
+            else:
+                for outer in self.places[place.stage.func]:
+                    if outer not in seen:
+                        seen.add(outer)
+                        pending.append((outer, start))
+            for dim in passed:
+                if dim.kind not in IN_ORDER:
+                    shared = f"{place.stage.func}.{dim.name}"
+        return tuple(found), shared
+
+    def _check_host(self, name: str, level: Level) -> None:
+        host = level.func
+        if host not in self.funcs:
+            raise ScheduleError(unknown_func(host, self.funcs).split("\n")[0])
+        if host == name:
+            raise ScheduleError(f"{name} cannot go inside its own loops.")
+        if self.is_substituted(host):
+            raise ScheduleError(f"{host} is inlined, so it has no loops. Give it a level first.")
+        stages = self.funcs[host].stages
+        if level.number is not None and not 0 <= level.number < len(stages):
+            raise ScheduleError(f"there is no {StageId(host, level.number)}.")
+        stages = stages if level.number is None else stages[level.number : level.number + 1]
+        if all(position(stage.dims, level.var) is None for stage in stages):
+            names = [dim.name for stage in stages for dim in stage.dims]
+            raise ScheduleError(
+                f"{host} has no loop called {level.var}.{nearest(level.var, names)}"
+            )
+
+    def _around(self, place: Place | None, most: int) -> list[Level]:
+        """The root, and then the `most` innermost loops around a place, from the outermost."""
+        levels: list[Level] = []
+        while place is not None and len(levels) < most:
+            for alias in self._aliases(place):
+                dims = self.dims(alias.stage)[alias.depth :]
+                levels += (Level(alias.stage.func, dim.name) for dim in dims)
+            place = self.places[place.stage.func][0]
+        return [ROOT, *reversed(levels)]
+
+    def compute_levels(self, name: str, most: int = 64) -> list[Level]:
+        """Every level at which a Func can be computed, from the root inwards, inline aside."""
+        uses = self.uses(name)
+        levels = self._around(uses[0] if uses else None, most)
+        return list(_passing(levels, lambda level: self.computed_at(name, level)))
+
+    def store_levels(self, name: str, inner: Places, most: int = 64) -> list[Level]:
+        levels = self._around(inner[0], most)
+        return list(_passing(levels, lambda level: self.stored_at(name, inner, level)))
+
+
+def _passing(levels: Iterable[Level], check: Callable[[Level], object]) -> Iterator[Level]:
+    for level in levels:
+        try:
+            check(level)
+        except ScheduleError:
+            continue
+        yield level

@@ -1,0 +1,71 @@
+"""Whether an update's loops plainly keep its answer, judged without a solver or any sizes."""
+
+from collections.abc import Sequence
+
+from loopc.ir.algorithm import Definition
+from loopc.ir.directives import LoopKind
+from loopc.ir.expr import Expr, walk
+from loopc.ir.ops import Op
+from loopc.schedule.loops import Change, ends
+from loopc.schedule.resolved import StageSchedule
+
+IN_ORDER = (LoopKind.SERIAL, LoopKind.UNROLLED)
+
+
+def natural_order(rvars: Sequence[str], changes: Sequence[Change]) -> list[str] | None:
+    """The loops that come from `rvars`, innermost first, nested so as to run as the RDom does.
+
+    None if a fuse has already broken that order.
+    """
+    order = list(rvars)
+    for sources, made in map(ends, changes):
+        places = [order.index(name) for name in sources if name in order]
+        if len(places) == 2 and places[1] != places[0] + 1:
+            return None
+        if places:
+            order[places[0] : places[-1] + 1] = made
+    return order
+
+
+def own_calls(name: str, definition: Definition) -> list[Expr]:
+    return [e for e in definition.nodes if e.op is Op.CALL and e.value[0] == name]
+
+
+def ordered_rvars(name: str, definition: Definition) -> list[str]:
+    """The RVars whose iterations may meet at a point. In f[r.x] += g[r.x, r.y] that is r.y."""
+    calls = own_calls(name, definition)
+    distinct = {
+        _sole_rvar(arg)
+        for place, arg in enumerate(definition.args)
+        if all(call.args[place] is arg for call in calls)
+    }
+    return [axis.name for axis in definition.rvars if axis.name not in distinct]
+
+
+def _sole_rvar(e: Expr) -> str | None:
+    """The RVar r, if `e` is r scaled by constants and moved by what no iteration changes."""
+    for _ in range(8):
+        if e.op is Op.RVAR:
+            return str(e.value)
+        if e.op not in (Op.ADD, Op.SUB, Op.MUL):
+            break
+        fixed = [arg for arg in e.args if _is_fixed(arg)]
+        if len(fixed) != 1 or (e.op is Op.MUL and not (fixed[0].op is Op.CONST and fixed[0].value)):
+            break
+        e = e.args[e.args[0] is fixed[0]]
+    return None
+
+
+def _is_fixed(root: Expr) -> bool:
+    return not any(e.op is Op.RVAR or e.op is Op.CALL for e in walk([root]))
+
+
+def disturbances(rvars: Sequence[str], schedule: StageSchedule) -> tuple[bool, bool]:
+    """Whether the iterations of `rvars` are reordered, and whether some of them run at once."""
+    descendants = set(rvars)
+    for sources, made in map(ends, schedule.changes):
+        if not descendants.isdisjoint(sources):
+            descendants = descendants.difference(sources).union(made)
+    dims = [dim for dim in schedule.dims if dim.name in descendants]
+    reordered = natural_order(rvars, schedule.changes) != [dim.name for dim in dims]
+    return reordered, any(dim.kind not in IN_ORDER for dim in dims)

@@ -1,0 +1,202 @@
+"""Replay directives on an algorithm, and make every check that needs no sizes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any
+
+from loopc.ir.algorithm import Algorithm
+from loopc.ir.directives import Directive, LoopKind
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import Expr
+from loopc.schedule import factors, wrappers
+from loopc.schedule.associativity import monoid_of
+from loopc.schedule.binding import bind_names
+from loopc.schedule.canonical import canonical
+from loopc.schedule.draft import Draft
+from loopc.schedule.errors import blame, listing, unknown_func
+from loopc.schedule.forms import arguments
+from loopc.schedule.fusion import check_fusions
+from loopc.schedule.levels import Nest, Places, level_text
+from loopc.schedule.loops import KINDS
+from loopc.schedule.order import disturbances, ordered_rvars
+from loopc.schedule.resolved import INLINE, ROOT, FuncSchedule, Level, Resolved, StorageDim
+from loopc.schedule.rfactor import rfactor
+
+
+@dataclass
+class Replay:
+    """Each Func's own directives, applied. How the Funcs nest is not yet checked."""
+
+    algorithm: Algorithm
+    drafts: dict[str, Draft]
+    wrappings: list[Directive] = field(default_factory=list)
+    reassociated: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, algorithm: Algorithm, directives: Iterable[Directive]) -> "Replay":
+        """`directives` must be in canonical order, where a Func is made before it is scheduled."""
+        self = cls(algorithm, {name: Draft.of(f) for name, f in algorithm.functions.items()})
+        for name, run in groupby(directives, lambda directive: directive.stage.func):
+            own = list(run)
+            if name in self.drafts:
+                self.drafts[name].expect(own)
+            for directive in own:
+                try:
+                    self.apply(directive)
+                except ScheduleError as error:
+                    raise blame(directive, str(error)) from None
+        return self
+
+    def factor(self, value: Any) -> Expr:
+        return factors.bind(value, self.algorithm)
+
+    def apply(self, directive: Directive) -> None:
+        algorithm, name, made = self.algorithm, directive.stage.func, directive.result
+        draft = self.drafts.get(name)
+        if draft is None and name not in algorithm.inputs:
+            raise ScheduleError(unknown_func(name, self.drafts))
+        if made in self.drafts or made in algorithm.inputs or made in algorithm.parameters:
+            raise ScheduleError(f"the name {made} is taken. Write another before an = sign.")
+        if draft is None:
+            if made is None or directive.name != "in_":
+                raise ScheduleError(
+                    f"{name} is an input, so it has no loops. {name}.in_() makes a Func that "
+                    "copies it, and that can be scheduled."
+                )
+            self.drafts[made] = Draft.of(wrappers.wrapper(algorithm.inputs[name], made))
+        elif made is None:
+            draft.apply(directive, self.factor)
+        elif directive.name == "in_":
+            self.drafts[made] = Draft.of(wrappers.wrapper(draft.function, made))
+        elif directive.name == "clone_in":
+            self.drafts[made] = draft.clone(wrappers.clone(draft.function, made))
+            if name in self.reassociated:
+                self.reassociated.add(made)
+        else:
+            self._rfactor(draft, directive, made)
+        if directive.name in ("in_", "clone_in"):
+            self.wrappings.append(directive)
+
+    def _rfactor(self, draft: Draft, directive: Directive, made: str) -> None:
+        stage = directive.stage
+        result = rfactor(draft.function, draft.stage(stage), directive.args[0], made)
+        draft.function, draft.loops[stage.number] = result.source, result.merge_loops
+        draft.factored.add(stage.number)
+        self.drafts[made] = partial = Draft.of(result.partial)
+        partial.loops[1] = result.partial_loops
+        partial.storage[: len(draft.storage)] = (StorageDim(dim.var) for dim in draft.storage)
+        partial.factored.add(1)
+        if not result.exact:
+            self.reassociated.update((stage.func, made))
+
+    def finish(self) -> tuple[Algorithm, dict[str, FuncSchedule]]:
+        algorithm = self.algorithm
+        if len(self.drafts) > len(algorithm.functions):
+            functions = {name: draft.function for name, draft in self.drafts.items()}
+            algorithm = wrappers.rewire(algorithm, functions, self.wrappings)
+        funcs = {name: self.drafts[name].finish(self.factor) for name in algorithm.functions}
+        for name in algorithm.outputs:
+            if funcs[name].compute == INLINE:
+                funcs[name] = replace(funcs[name], compute=ROOT)
+        return algorithm, funcs
+
+
+def resolve(algorithm: Algorithm, directives: Iterable[Directive]) -> Resolved:
+    """The loops and levels that directives come to. Raises a ScheduleError that teaches."""
+    directives = bind_names(algorithm, canonical(directives))
+    replay = Replay.of(algorithm, directives)
+    algorithm, funcs = replay.finish()
+    late = [directive for name in funcs for directive in replay.drafts[name].late]
+    check_fusions(algorithm, funcs, [d for d in late if d.name == "compute_with"])
+    nest = Nest(algorithm, funcs)
+    for name in reversed(funcs):
+        funcs[name] = _placed(nest, name, replay.drafts[name], directives)
+    for directive in late:
+        if directive.name == "prefetch":
+            _check_prefetch(nest, funcs, directive, replay)
+        elif directive.name == "atomic" and _rounds_anew(algorithm, funcs, directive):
+            replay.reassociated.add(directive.stage.func)
+    return Resolved(algorithm, funcs, frozenset(replay.reassociated.intersection(funcs)))
+
+
+def _placed(nest: Nest, name: str, draft: Draft, directives: Iterable[Directive]) -> FuncSchedule:
+    """Check a Func's levels, and spell each of their loops as its stage does."""
+    schedule = nest.funcs[name]
+    try:
+        nest.add(name, schedule.compute)
+    except ScheduleError as error:
+        levels = listing(map(level_text, nest.compute_levels(name)))
+        inline = "" if name in nest.algorithm.outputs else ", or inline"
+        reason = f"{error}\n{name} can be computed at: {levels}{inline}."
+        raise blame(draft.levels["compute"], reason) from None
+    if schedule.compute == INLINE:
+        _check_inlined(nest, name, draft, directives)
+        return schedule
+    places = nest.places[name]
+    spelled: dict[str, Any] = {"compute": _spelled(nest, schedule.compute, places)}
+    for what, done, can_be in (
+        ("store", "computed", "stored at"),
+        ("hoist", "stored", "hoisted to"),
+    ):
+        if (level := getattr(schedule, what)) is not None:
+            try:
+                places = nest.stored_at(name, places, level, done)
+            except ScheduleError as error:
+                levels = listing(map(level_text, nest.store_levels(name, places)))
+                reason = f"{error}\n{name} can be {can_be}: {levels}."
+                raise blame(draft.levels[what], reason) from None
+            spelled[what] = _spelled(nest, level, places)
+    same = all(getattr(schedule, what) is level for what, level in spelled.items())
+    return schedule if same else replace(schedule, **spelled)
+
+
+def _spelled(nest: Nest, level: Level, places: Places) -> Level:
+    if places[0] is None:
+        return level
+    dims = nest.dims(places[0].stage)[places[0].depth :]
+    return level if not dims or dims[0].name == level.var else level._replace(var=dims[0].name)
+
+
+def _check_inlined(nest: Nest, name: str, draft: Draft, directives: Iterable[Directive]) -> None:
+    culprit = draft.levels.get("store") or draft.levels.get("hoist")
+    lacks = "no buffer to place"
+    if culprit is None and nest.is_substituted(name):
+        dims = nest.funcs[name].stages[0].dims
+        kinds = {dim.kind for dim in dims} - {LoopKind.SERIAL}
+        if kinds:
+            own = [d for d in directives if name in (d.stage.func, d.result)]
+            marking = (d for d in own if KINDS.get(d.name) in kinds or d.name.startswith("gpu"))
+            culprit, lacks = next(marking, own[0]), "no loops of its own"
+    if culprit is not None:
+        levels = listing(map(level_text, nest.compute_levels(name)))
+        raise blame(
+            culprit,
+            f"{name} is inlined, so it has {lacks}. Add compute_root() or compute_at(...).\n"
+            f"{name} can be computed at: {levels}.",
+        )
+
+
+def _check_prefetch(
+    nest: Nest, funcs: dict[str, FuncSchedule], directive: Directive, replay: Replay
+) -> None:
+    (source,), (name, number) = arguments(directive, "g"), directive.stage
+    if source in nest.algorithm.inputs:
+        return
+    if source not in replay.drafts:
+        raise blame(directive, unknown_func(source, [*nest.algorithm.inputs, *funcs]))
+    if source not in funcs or funcs[source].compute == INLINE:  # no buffer, so nothing to fetch
+        stages = list(funcs[name].stages)
+        wanted = tuple(p for p in stages[number].prefetches if p.source != source)
+        stages[number] = replace(stages[number], prefetches=wanted)
+        funcs[name] = replace(funcs[name], stages=tuple(stages))
+
+
+def _rounds_anew(algorithm: Algorithm, funcs: dict[str, FuncSchedule], atomic: Directive) -> bool:
+    """Whether `atomic` lets the floats of an update combine in a new order."""
+    name, number = atomic.stage
+    definition = algorithm.definition(atomic.stage)
+    if not any(disturbances(ordered_rvars(name, definition), funcs[name].stages[number])):
+        return False
+    monoid = monoid_of(name, definition)
+    return any(v.type.is_float for v in definition.values) if monoid is None else not monoid.exact

@@ -1,0 +1,216 @@
+"""Factor a reduction into partial results, which are independent, and a merge of them.
+
+f[x] += g[r.x, r.y]   with rfactor(r.y, u)  ->  part[x, u] = 0
+                                                part[x, u] += g[r.x, u]
+                                                f[x] += part[x, r.y]
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from loopc.ir.algorithm import Axis, Definition, Function, StageId
+from loopc.ir.arithmetic import compute
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import FALSE, TRUE, Expr, const, node, rewrite, with_args
+from loopc.ir.ops import Op
+from loopc.ir.types import BOOL, I32
+from loopc.schedule.associativity import Monoid, monoid_of
+from loopc.schedule.errors import listing
+from loopc.schedule.loops import Change, Loops, ends
+from loopc.schedule.order import natural_order
+from loopc.schedule.resolved import Dim, Fuse, Split
+
+ZERO, ONE = const(I32, 0), const(I32, 1)
+
+
+@dataclass(frozen=True)
+class Factored:
+    source: Function  # with the merge in place of the update
+    merge_loops: Loops
+    partial: Function
+    partial_loops: Loops  # of its update
+    exact: bool
+
+
+@dataclass
+class _Domain:
+    """An RDom after splits and fuses: its axes, the old RVars in terms of them, and guards."""
+
+    axes: dict[str, Axis]
+    values: dict[str, Expr]
+    guards: list[Expr]
+
+
+def rfactor(
+    function: Function, loops: Loops, pairs: Sequence[tuple[str, str]], name: str
+) -> Factored:
+    number = loops.stage.number
+    definition = function.definitions[number]
+    if not definition.rvars:
+        raise ScheduleError(f"{loops.stage} has no RVars. Only an update over an RDom has them.")
+    kept = _preserved(function, loops, pairs)
+    monoid = monoid_of(function.name, definition)
+    if monoid is None:
+        raise ScheduleError(
+            f"{loops.stage} is not known to be associative, so its partial results could not be "
+            "merged.\nrfactor needs f[p] = f[p] combined with something else by +, -, *, min, "
+            "max, &, | or ^, or an argmin, an argmax or a complex product."
+        )
+    domain, pure_changes = _apply_changes(definition, loops.changes)
+    order = natural_order([axis.name for axis in definition.rvars], loops.changes)
+    if not monoid.commutative and (
+        order is None or set(order[len(order) - len(kept) :]) != {*kept}
+    ):
+        way = f"Keep the outermost RVars, starting from {order[-1]}." if order else "Undo the fuse."
+        raise ScheduleError(
+            f"{loops.stage} settles ties by order, and these parts would interleave. {way}"
+        )
+    order = order or [dim.name for dim in loops.dims if dim.reduction]
+    kept = {rvar: kept[rvar] for rvar in order if rvar in kept}
+    inner_axes = tuple(domain.axes[rvar] for rvar in order if rvar not in kept)
+    partial = _partial(function, definition, domain, kept, inner_axes, monoid, name)
+    merge = _merge(function, partial, tuple(domain.axes[rvar] for rvar in kept), monoid)
+
+    partial_dims = [
+        replace(dim, name=kept[dim.name], reduction=False) if dim.name in kept else dim
+        for dim in loops.dims
+    ]
+    merge_dims = [dim for dim in loops.dims if dim.name in kept or not dim.reduction]
+    for arg in function.args:
+        if arg not in definition.variables:
+            if any(arg in ends(change)[1] for change in loops.changes):
+                raise ScheduleError(f"the merge needs the Var {arg}, so no loop may take its name.")
+            merge_dims.append(Dim(arg))
+    definitions = (*function.definitions[:number], merge, *function.definitions[number + 1 :])
+    return Factored(
+        replace(function, definitions=definitions),
+        Loops(loops.stage, merge_dims, list(pure_changes), loops.avoid),
+        partial,
+        Loops(StageId(name, 1), partial_dims, list(pure_changes)),
+        monoid.exact,
+    )
+
+
+def _preserved(
+    function: Function, loops: Loops, pairs: Sequence[tuple[str, str]]
+) -> dict[str, str]:
+    kept: dict[str, str] = {}
+    used = {*function.args, *(name for change in loops.changes for name in ends(change)[1])}
+    for rvar, var in pairs:
+        dim = loops.dims[loops.find(rvar)]
+        if not dim.reduction:
+            rvars = listing(dim.name for dim in loops.dims if dim.reduction)
+            raise ScheduleError(f"{rvar} is not an RVar. The RVars of {loops.stage} are: {rvars}.")
+        if dim.name in kept:
+            raise ScheduleError(f"{rvar} is named twice.")
+        if var in used or var in kept.values():
+            raise ScheduleError(f"{function.name} already uses the name {var}. Use a new Var.")
+        loops.check_new(var)
+        kept[dim.name] = var
+    return kept
+
+
+def _op(op: Op, a: Expr, b: Expr) -> Expr:
+    if a.op is Op.CONST and b.op is Op.CONST:
+        return const(I32, compute(op, I32, I32, [a.value, b.value]))
+    if b is (ZERO if op in (Op.ADD, Op.SUB) else ONE if op in (Op.MUL, Op.DIV) else None):
+        return a
+    return node(op, I32, (a, b))
+
+
+def _substitute(roots: Sequence[Expr], values: dict[str, Expr]) -> tuple[Expr, ...]:
+    def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
+        return values.get(e.value, e) if e.op is Op.RVAR else with_args(e, args)
+
+    return rewrite(roots, change)
+
+
+def _rvar(name: str) -> Expr:
+    return node(Op.RVAR, I32, (), name)
+
+
+def _apply_changes(
+    definition: Definition, changes: Sequence[Change]
+) -> tuple[_Domain, list[Change]]:
+    """Fold the changes to reduction loops into the RDom, and return the others."""
+    axes = {axis.name: axis for axis in definition.rvars}
+    domain = _Domain(axes, {name: _rvar(name) for name in axes}, [])
+    others = []
+    for change in changes:
+        sources, made = ends(change)
+        if sources[0] not in axes:
+            others.append(change)
+            continue
+        old, guards = axes.pop(sources[0]), []
+        if isinstance(change, Split):
+            offset = _op(
+                Op.ADD, _op(Op.MUL, _rvar(change.outer), change.factor), _rvar(change.inner)
+            )
+            count = _op(
+                Op.DIV, _op(Op.ADD, old.extent, _op(Op.SUB, change.factor, ONE)), change.factor
+            )
+            if _op(Op.MOD, old.extent, change.factor) is not ZERO:
+                # The guard skips the tail, and the min shows bounds inference that it does.
+                guards.append(node(Op.LT, BOOL, (offset, old.extent)))
+                offset = _op(Op.MIN, offset, _op(Op.SUB, old.extent, ONE))
+            axes[change.inner] = Axis(change.inner, ZERO, change.factor)
+            axes[change.outer] = Axis(change.outer, ZERO, count)
+            new = {old.name: _op(Op.ADD, offset, old.min)}
+        elif isinstance(change, Fuse):
+            outer, fused = axes.pop(change.outer), _rvar(change.fused)
+            extents = (_op(Op.MAX, axis.extent, ZERO) for axis in (old, outer))
+            axes[change.fused] = Axis(change.fused, ZERO, _op(Op.MUL, *extents))
+            new = {
+                old.name: _op(Op.ADD, _op(Op.MOD, fused, old.extent), old.min),
+                outer.name: _op(Op.ADD, _op(Op.DIV, fused, old.extent), outer.min),
+            }
+        else:
+            axes[made[0]] = replace(old, name=made[0])
+            new = {old.name: _rvar(made[0])}
+        values = _substitute(list(domain.values.values()), new)
+        domain.values = dict(zip(domain.values, values, strict=True))
+        domain.guards = [*_substitute(domain.guards, new), *guards]
+    return domain, others
+
+
+def _partial(
+    function: Function,
+    definition: Definition,
+    domain: _Domain,
+    kept: dict[str, str],
+    axes: tuple[Axis, ...],
+    monoid: Monoid,
+    name: str,
+) -> Function:
+    extra = {rvar: node(Op.VAR, I32, (), var) for rvar, var in kept.items()}
+    values = dict(zip(domain.values, _substitute([*domain.values.values()], extra), strict=True))
+
+    def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
+        if e.op is Op.CALL and e.value[0] == function.name:
+            return node(Op.CALL, e.type, (*args, *extra.values()), (name, e.value[1]))
+        return values.get(e.value, e) if e.op is Op.RVAR else with_args(e, args)
+
+    predicate, *rest = rewrite([definition.predicate, *definition.args, *definition.values], change)
+    for guard in _substitute(domain.guards, extra):
+        predicate = guard if predicate is TRUE else node(Op.AND, BOOL, (guard, predicate))
+    count = len(definition.args)
+    # Where no identity is neutral, one more element records whether the point was ever updated.
+    start, step = ((), ()) if monoid.neutral else ((FALSE,), (TRUE,))
+    args = (*function.args, *kept.values())
+    pure = Definition(tuple(node(Op.VAR, I32, (), a) for a in args), (*monoid.identity, *start))
+    update = Definition((*rest[:count], *extra.values()), (*rest[count:], *step), axes, predicate)
+    return Function(name, args, (pure, update))
+
+
+def _merge(
+    function: Function, partial: Function, axes: tuple[Axis, ...], monoid: Monoid
+) -> Definition:
+    args = function.definitions[0].args
+    at = (*args, *(_rvar(axis.name) for axis in axes))
+    olds = [node(Op.CALL, t, args, (function.name, n)) for n, t in enumerate(function.types)]
+    news = [node(Op.CALL, t, at, (partial.name, n)) for n, t in enumerate(partial.types)]
+    values = monoid.combine(olds, news[: len(olds)])
+    if not monoid.neutral:
+        pairs = zip(values, olds, strict=True)
+        values = tuple(node(Op.SELECT, old.type, (news[-1], new, old)) for new, old in pairs)
+    return Definition(args, values, axes)

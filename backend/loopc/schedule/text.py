@@ -1,0 +1,194 @@
+"""Write directives as .sched text: Halide's chained calls, a line for each stage."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
+from itertools import groupby
+from typing import Any
+
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import OUTERMOST, Directive
+from loopc.ir.expr import Expr, walk
+from loopc.ir.ops import Op
+from loopc.ir.types import DATA_TYPES, I32, Type
+from loopc.schedule.factors import MOST_NODES, written_size
+
+VERSION = 1
+HEADER = f"# looplab schedule {VERSION}"
+WIDTH = 100
+
+#: The short name of the cast to each type, such as u8.
+CASTS: dict[Type, str] = {
+    t: "bool" if t.code == "bool" else f"{t.code[0]}{t.bits}" for t in DATA_TYPES
+}
+#: Each infix operator, with how tightly it binds in Python.
+INFIX: dict[Op, tuple[str, int]] = {
+    Op.EQ: ("==", 0),
+    Op.NE: ("!=", 0),
+    Op.LT: ("<", 0),
+    Op.LE: ("<=", 0),
+    Op.OR: ("|", 1),
+    Op.XOR: ("^", 2),
+    Op.AND: ("&", 3),
+    Op.SHL: ("<<", 4),
+    Op.SHR: (">>", 4),
+    Op.ADD: ("+", 5),
+    Op.SUB: ("-", 5),
+    Op.MUL: ("*", 6),
+    Op.DIV: ("/", 6),
+    Op.MOD: ("%", 6),
+}
+ATOM = 9
+
+#: Words that the reader gives a meaning to, so a Func or Var of that name is quoted.
+RESERVED = frozenset(
+    {"hl", "halide", "loopc", "Halide", "self", "Var", "LoopLevel", "DeviceAPI", "TailStrategy"}
+    | {"MemoryType", "Partition", "PrefetchBoundStrategy", "LoopAlignStrategy"}
+)
+
+
+def is_identifier(name: str) -> bool:
+    """Whether Python reads `name` back as just that name."""
+    return (
+        name.isidentifier()
+        and not keyword.iskeyword(name)
+        and unicodedata.is_normalized("NFKC", name)
+    )
+
+
+def identifier(name: str) -> str:
+    """The nearest name that Python and C++ both accept. Halide spells `r.x` and `f$1` so too."""
+    word = re.sub(r"[^A-Za-z0-9_]", "_", name)
+    return word if is_identifier(word) else f"{word}_" if word.isidentifier() else f"_{word}"
+
+
+def quoted(text: str) -> str:
+    plain = repr(text)
+    return f'"{plain[1:-1]}"' if '"' not in text else plain
+
+
+def name_text(name: str) -> str:
+    if name == OUTERMOST:
+        return "Var.outermost()"
+    parts = name.split(".")
+    bare = len(parts) <= 2 and parts[0] not in RESERVED and all(map(is_identifier, parts))
+    return name if bare else quoted(name)
+
+
+def _func_text(name: str) -> str:
+    return name if is_identifier(name) and name not in RESERVED else f"Func({quoted(name)})"
+
+
+def stage_text(stage: StageId) -> str:
+    func = _func_text(stage.func)
+    return f"{func}.update({stage.number - 1})" if stage.number else func
+
+
+def infix_text(op: Op, left: tuple[str, int], right: tuple[str, int]) -> tuple[str, int]:
+    """Join two operands, each a text and how tightly it binds, with no needless brackets."""
+    sign, level = INFIX[op]
+    # Bit operations and comparisons bind differently in C++, and Python chains comparisons.
+    least = level if level >= 5 else 5
+    a = left[0] if left[1] >= least else f"({left[0]})"
+    b = right[0] if right[1] > max(level, 4) else f"({right[0]})"
+    return f"{a} {sign} {b}", level
+
+
+def factor_text(
+    root: Expr, leaf: Callable[[Expr], str] | None = None, call: Callable[..., str] | None = None
+) -> str:
+    """`leaf` spells a Param or shape, and `call` a function, where the .sched way will not do."""
+    call = call or (lambda name, *args: f"{name}({', '.join(args)})")
+    texts: dict[Expr, tuple[str, int]] = {}
+    for e in walk([root]):
+        args = [texts[arg] for arg in e.args]
+        if e.op in INFIX:
+            texts[e] = infix_text(e.op, *args)
+        elif e.op is Op.NOT:
+            texts[e] = f"~({args[0][0]})", 7
+        elif e.op is Op.CONST:
+            texts[e] = (str(e.value) if e.type == I32 else call(CASTS[e.type], str(e.value))), ATOM
+        elif not e.args:
+            texts[e] = (leaf or _leaf_text)(e), ATOM
+        else:
+            name = CASTS[e.type] if e.op is Op.CAST else e.value or e.op.name.lower()
+            texts[e] = call(name, *(text for text, _ in args)), ATOM
+    return texts[root][0]
+
+
+def _leaf_text(e: Expr) -> str:
+    if e.op is Op.SHAPE:
+        name, dimension, what = e.value
+        return f"{_func_text(name)}.dim({dimension}).{what}()"
+    name = name_text(str(e.value))
+    return name if e.type == I32 else f"{CASTS[e.type]}({name})"
+
+
+def _argument_text(arg: Any) -> str:
+    if isinstance(arg, str):
+        return name_text(arg)
+    if isinstance(arg, StageId):
+        return stage_text(arg)
+    if isinstance(arg, tuple | list):
+        items = (
+            f"({_argument_text(a)[1:-1]})" if type(a) is tuple else _argument_text(a) for a in arg
+        )
+        return f"[{', '.join(items)}]"
+    if isinstance(arg, Enum):
+        return f"{type(arg).__name__}.{arg.name}"
+    if isinstance(arg, Expr):
+        return factor_text(arg) if written_size(arg) <= MOST_NODES else "..."
+    return str(arg) if not isinstance(arg, int) or abs(arg) < 1 << 64 else "..."
+
+
+def method_text(directive: Directive) -> str:
+    """`.split(x, xo, xi, 8)`"""
+    args = directive.args
+    if directive.name == "rfactor" and len(args) == 1 and type(args[0]) is tuple:
+        args = args[0][0] if len(args[0]) == 1 and type(args[0][0]) is tuple else args
+    texts = [_argument_text(arg) for arg in args]
+    if len(args) == 2 and isinstance(args[0], StageId) and not args[0].number:
+        texts = [f"LoopLevel({texts[0]}, {texts[1]}, 0)"]  # the pure stage, and not the others
+    if directive.result and _func_text(directive.result) != directive.result:
+        texts.append(f"name={quoted(directive.result)}")
+    return f".{directive.name}({', '.join(texts)})"
+
+
+def call_text(directive: Directive) -> str:
+    match directive.name, directive.args:
+        case "get_func", (int(index),):
+            return f"{directive.stage.func} = pipeline.get_func({index})"
+        case "get_loop", (name, int(index)):
+            return f"{name} = {stage_text(directive.stage)}.dims()[{index}]"
+    return stage_text(directive.stage) + method_text(directive)
+
+
+def chains(head: str, methods: Iterable[str], width: int = WIDTH) -> Iterator[str]:
+    """Lines of chained calls. A chain that is too long goes on from its head again."""
+    line = head
+    for method in methods:
+        if line != head and len(line) + len(method) > width:
+            yield line
+            line = head
+        line += method
+    if line != head:
+        yield line
+
+
+def _stands_alone(directive: Directive) -> bool:
+    return directive.result is not None or directive.name.startswith("get_")
+
+
+def schedule_text(directives: Iterable[Directive], fingerprint: str | None = None) -> str:
+    lines = [HEADER, *([f"# algorithm {fingerprint}"] if fingerprint else [])]
+    for stage, run in groupby(directives, lambda d: None if _stands_alone(d) else d.stage):
+        if stage is not None:
+            lines += chains(stage_text(stage), map(method_text, run))
+            continue
+        for directive in run:
+            result = directive.result
+            named = f"{result} = " if result and _func_text(result) == result else ""
+            lines.append(named + call_text(directive))
+    return "\n".join(lines) + "\n"
