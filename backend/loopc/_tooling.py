@@ -4,8 +4,14 @@ from loopc.api.arguments import bind as bind
 from loopc.api.arguments import output_regions as output_regions
 from loopc.api.layouts import is_native as is_native
 from loopc.api.layouts import new_array as new_array
+from loopc.ir.algorithm import Algorithm as Algorithm
+from loopc.ir.algorithm import StageId as StageId
+from loopc.ir.directives import Directive as Directive
+from loopc.ir.directives import LoopKind as LoopKind
 from loopc.ir.host import host as host
 from loopc.ir.layout import Layout as Layout
+from loopc.ir.ops import Op as Op
+from loopc.ir.precision import widen_reductions as widen_reductions
 from loopc.ir.target import as_target as as_target
 from loopc.lang.snapshot import Binding as Binding
 from loopc.lang.snapshot import Snapshot as Snapshot
@@ -16,3 +22,10 @@ from loopc.runtime.quiet import timing_lock as timing_lock
 from loopc.runtime.resources import checked_cores as checked_cores
 from loopc.runtime.resources import default_cores as default_cores
 from loopc.runtime.timing import duration_text as duration_text
+from loopc.schedule.fingerprint import fingerprint as fingerprint
+from loopc.schedule.plain import plain_schedule as plain_schedule
+from loopc.schedule.resolved import INLINE as INLINE
+from loopc.schedule.resolved import ROOT as ROOT
+from loopc.schedule.resolved import Level as Level
+from loopc.schedule.resolved import Resolved as Resolved
+from loopc.schedule.text import call_text as call_text

@@ -1,0 +1,5 @@
+"""Material to try looplab on."""
+
+from looplab.gallery.photos import photo
+
+__all__ = ["photo"]
