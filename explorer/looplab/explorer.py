@@ -1,0 +1,158 @@
+"""`explore`, and the Explorer that it returns: a session's public front."""
+
+import os
+import sys
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from loopc import HalideError, Plan, Schedule, Target
+from looplab.session import Session
+from looplab.trials.history import History, default_path
+from looplab.trials.problem import pose
+from looplab.trials.trial import Context, Trial
+
+if TYPE_CHECKING:
+    from looplab.widgets.screen import Screen
+
+#: The sessions that each notebook cell has made, and the run of the cell that made them.
+_by_cell: dict[str, tuple[str, weakref.WeakSet[Session]]] = {}
+
+
+class Explorer:
+    """A pipeline under a schedule that you change. It shows as a widget, and works without one."""
+
+    __module__ = "looplab"
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._screen: Screen | None = None
+
+    @property
+    def schedule(self) -> Schedule:
+        """The last legal schedule. Assign a Schedule or its text to start a trial."""
+        return self._session.schedule
+
+    @schedule.setter
+    def schedule(self, schedule: Schedule | str | None) -> None:
+        self._session.change(schedule, "python")
+
+    @property
+    def plan(self) -> Plan:
+        """The Plan of `schedule`, with its loop nest, features and advice."""
+        return self._session.plan
+
+    @property
+    def history(self) -> History:
+        return self._session.history
+
+    @property
+    def best(self) -> Trial | None:
+        """The fastest trial at these sizes and Params, on this target and machine."""
+        return self._session.best
+
+    @property
+    def widget(self) -> Any:
+        """The ipywidgets box that holds the whole explorer, for a layout of your own."""
+        return self._built().root
+
+    def wait(self, timeout: float | None = None) -> Trial:
+        """The trial of the latest change. Raises TimeoutError if it takes over `timeout` seconds."""
+        try:
+            return self._session.wait(timeout)
+        except KeyboardInterrupt:
+            self._session.stop()
+            raise
+
+    def export(self, *, format: str = "loopc", algorithm: bool = False) -> str:
+        """Source text that reproduces `schedule`, as from `loopc.export`."""
+        return self._session.export(format, algorithm=algorithm)
+
+    def view(self, name: str) -> Any:
+        """One view, such as "Loop nest" or "Profile", as a widget that follows this explorer."""
+        return self._built().alone(name)
+
+    def close(self) -> None:
+        """End the worker process and remove the widgets. `history` and `export` still work."""
+        self._session.close()
+        if self._screen is not None:
+            self._screen.close()
+
+    def __enter__(self) -> "Explorer":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return repr(self.plan).replace("Plan", "Explorer", 1)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        shown = {} if self._session.closed else self.widget._repr_mimebundle_(**options)
+        return {**shown, "text/plain": repr(self)}
+
+    def _built(self) -> "Screen":
+        if self._screen is None:
+            from looplab.widgets.screen import Screen  # scripts do without Jupyter's imports
+
+            self._screen = Screen(self._session)
+        return self._screen
+
+
+def explore(
+    out: Any,
+    sizes: Any,
+    schedule: Schedule | str | None = None,
+    *,
+    history: History | str | os.PathLike[str] | None = None,
+    tolerance: float | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    target: Target | str = "host",
+    cores: int | None = None,
+) -> Explorer:
+    """Explore the schedules of a Func or Pipeline, loopc's or Halide's, at these sizes.
+
+    Each change is compiled, checked against the plain schedule's output and timed, in a worker
+    process. Trials are kept in the file `history`, or else in one that belongs to this algorithm.
+    `tolerance` is the largest error allowed, as a share of the largest output value.
+    """
+    problem = pose(out, sizes, inputs=inputs, target=target, cores=cores, tolerance=tolerance)
+    if history is None:
+        history = _default_history(problem.context)
+    elif not isinstance(history, History):
+        history = History(history)
+    made_here = _sessions_of_this_cell()
+    session = Session(problem, history, schedule)
+    made_here.add(session)
+    return Explorer(session)
+
+
+def _default_history(context: Context) -> History:
+    """The user did not ask for this file, so a fault in it must not stop them."""
+    path = default_path(context)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return History(path)
+    except (HalideError, OSError) as error:
+        history = History()
+        history.give_up(error)
+        return history
+
+
+def _sessions_of_this_cell() -> weakref.WeakSet[Session]:
+    """A cell that is run again leaves its old explorers unseen, so their workers end here.
+
+    They are not closed: one that is still shown elsewhere starts a worker when it needs one.
+    """
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    request = shell.get_parent() if shell and hasattr(shell, "get_parent") else {}
+    if not (cell := request.get("metadata", {}).get("cellId")):
+        return weakref.WeakSet()
+    run = request["header"]["msg_id"]
+    last_run, sessions = _by_cell.get(cell, (run, weakref.WeakSet()))
+    if last_run != run:
+        for session in list(sessions):
+            session.release()
+        sessions = weakref.WeakSet()
+    _by_cell[cell] = run, sessions
+    return sessions

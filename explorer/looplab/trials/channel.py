@@ -1,0 +1,105 @@
+"""Messages between two processes, with large arrays shared instead of copied.
+
+Shared memory here is a file with no name, handed over as a descriptor. The system frees it when
+its last holder ends, however that happens, so there is never anything to clean up.
+"""
+
+import io
+import mmap
+import os
+import pickle
+import socket
+import struct
+import tempfile
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.typing import NDArray
+
+_LENGTH = struct.Struct("<Q")
+_MOST_DESCRIPTORS = 16
+
+
+class _Place(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+    offset: int
+    strides: tuple[int, ...]
+
+
+class Shared:
+    """Arrays that every process maps read-only, so that no faulty kernel can spoil them."""
+
+    def __init__(self, descriptor: int, places: Sequence[_Place]) -> None:
+        self.descriptor, self.places = descriptor, places
+        weakref.finalize(self, os.close, descriptor)
+        self.arrays = _arrays(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), places)
+
+
+def share(arrays: Sequence[NDArray[Any]]) -> Shared:
+    """Copy arrays into shared memory. Strides are kept, since code is specialised on them."""
+    places, size = [], 0
+    for array in arrays:
+        low, high = byte_bounds(array) if array.size else (array.ctypes.data,) * 2
+        places.append(
+            _Place(array.shape, array.dtype.str, size + array.ctypes.data - low, array.strides)
+        )
+        size += -(-(high - low) // 64) * 64
+    descriptor = _nameless_file()
+    os.ftruncate(descriptor, size + 64)  # an empty file cannot be mapped
+    for copy, array in zip(_arrays(mmap.mmap(descriptor, 0), places), arrays, strict=True):
+        copy[...] = array
+    return Shared(descriptor, places)
+
+
+def _nameless_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("looplab")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+def _arrays(memory: mmap.mmap, places: Sequence[_Place]) -> list[NDArray[Any]]:
+    return [np.ndarray(p.shape, p.dtype, memory, p.offset, p.strides) for p in places]
+
+
+def send(connection: socket.socket, message: Any) -> None:
+    """Pickle a message. Each `Shared` in it travels as a descriptor."""
+    descriptors: list[int] = []
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, obj: Any) -> Any:
+            if not isinstance(obj, Shared):
+                return None
+            descriptors.append(obj.descriptor)
+            return obj.places
+
+    body = io.BytesIO()
+    Pickler(body, pickle.HIGHEST_PROTOCOL).dump(message)
+    socket.send_fds(connection, [_LENGTH.pack(body.tell())], descriptors)
+    connection.sendall(body.getbuffer())
+
+
+def receive(connection: socket.socket) -> Any:
+    """The next message. Raises EOFError once the other process has gone."""
+    head, descriptors, _, _ = socket.recv_fds(connection, _LENGTH.size, _MOST_DESCRIPTORS)
+    (length,) = _LENGTH.unpack(head + _read(connection, _LENGTH.size - len(head)))
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, pid: Any) -> Shared:
+            os.set_inheritable(descriptors[0], False)
+            return Shared(descriptors.pop(0), pid)
+
+    return Unpickler(io.BytesIO(_read(connection, length))).load()
+
+
+def _read(connection: socket.socket, length: int) -> bytearray:
+    data = bytearray()
+    while len(data) < length:
+        if not (part := connection.recv(min(length - len(data), 1 << 20))):
+            raise EOFError
+        data += part
+    return data

@@ -1,0 +1,185 @@
+"""A worker process as its parent sees it: started, called, watched and killed."""
+
+import contextlib
+import os
+import selectors
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Literal
+
+import psutil
+
+from looplab.trials.channel import receive, send
+
+#: Seconds that stale work gets to reach a checkpoint before its process is killed.
+GRACE = 0.4
+#: Seconds that a step may take unless the job asks for more, as a long run does.
+PATIENCE = 30.0
+_POLL = 0.02
+_START = "import sys; sys.path[:] = sys.argv[2:]; from looplab.trials.worker import main; main()"
+
+
+class Fault(Exception):
+    """A job did not finish. `status` is what a trial would say of it."""
+
+    def __init__(self, status: Literal["crashed", "timeout", "cancelled"], message: str) -> None:
+        super().__init__(status, message)
+        self.status, self.message = status, message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Worker:
+    """One process, which runs one job at a time."""
+
+    def __init__(self) -> None:
+        self.loaded: object = None  # what its owner has sent it
+        self._socket, theirs = socket.socketpair()
+        self._socket.settimeout(PATIENCE)
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `kill`)
+        self._calls = 0
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _START, str(theirs.fileno()), *map(str, sys.path)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=self._errors,
+                pass_fds=[theirs.fileno()],
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                process_group=0,  # interrupting a notebook's kernel signals its whole group
+            )
+        self.pid = self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._socket.close()
+        self._errors.close()
+
+    def call(
+        self,
+        job: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        *,
+        cancelled: Callable[[], bool],
+        report: Callable[[Any], None],
+        memory: int | None = None,
+    ) -> Any:
+        """What `job(bench, *arguments)` returns or raises there. Raises Fault if it does neither.
+
+        `memory` is the most bytes that the process may hold: by default, most of what is free.
+        """
+        self._calls += 1
+        try:
+            send(self._socket, (self._calls, job, arguments))
+            kind, value = self._attend(cancelled, report, memory)
+        except TimeoutError:
+            self.kill()
+            raise Fault("timeout", "The worker process stopped answering.") from None
+        except (EOFError, ConnectionError, psutil.NoSuchProcess):
+            fault = Fault("crashed", self._cause_of_death())
+            self.kill()
+            raise fault from None
+        except BaseException:  # the job may still be running, and nobody will read its answer
+            self.kill()
+            raise
+        if kind == "raised":
+            raise value
+        return value
+
+    def _attend(
+        self,
+        cancelled: Callable[[], bool],
+        report: Callable[[Any], None],
+        memory: int | None,
+    ) -> tuple[str, Any]:
+        process = psutil.Process(self.pid)
+        if memory is None:
+            memory = process.memory_info().rss + psutil.virtual_memory().available * 4 // 5
+        step, patience, heard = "Starting the worker", PATIENCE, time.monotonic()
+        asked_to_stop = None
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._socket, selectors.EVENT_READ)
+            while True:
+                if asked_to_stop is None and cancelled():
+                    asked_to_stop = time.monotonic()
+                    send(self._socket, (self._calls, None, ()))
+                if selector.select(_POLL / 4):
+                    kind, value = receive(self._socket)
+                    if kind == "step":
+                        step, patience = value
+                    elif kind == "report":
+                        report(value)
+                    else:
+                        return kind, value
+                    heard = time.monotonic()
+                    continue
+                now = time.monotonic()
+                if asked_to_stop is not None and now > asked_to_stop + GRACE:
+                    raise Fault("cancelled", "Stopped before it finished.")
+                if now > heard + patience:
+                    raise Fault("timeout", f"{step} took over {patience:.3g} s and was stopped.")
+                if now > heard + _POLL and process.memory_info().rss > memory:
+                    raise Fault(
+                        "crashed",
+                        f"{step} took over {memory / 2**20:,.0f} MiB of memory and was stopped. "
+                        "Compute large stages inside their consumers, or try smaller sizes.",
+                    )
+
+    def _cause_of_death(self) -> str:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        code = self._process.returncode
+        if code == -signal.SIGKILL:
+            cause = "The worker process was killed, as happens when memory runs out."
+        elif code is not None and code < 0:
+            cause = f"The worker process crashed: {signal.strsignal(-code)}."
+        else:
+            cause = "The worker process ended."
+        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 600))
+        return f"{cause}\n{self._errors.read().decode(errors='replace')}".strip()
+
+
+class Spare:
+    """One started worker, shared by all who may need a new one in a hurry."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._worker: Worker | None = None
+        self._users: set[int] = set()
+
+    def take(self) -> Worker:
+        """The spare, or else a new worker."""
+        with self._lock:
+            worker, self._worker = self._worker, None
+        if worker is not None and not worker.alive:
+            worker.kill()
+            worker = None
+        return worker or Worker()
+
+    def keep(self, user: object) -> None:
+        with self._lock:
+            self._users.add(id(user))
+            self._worker = self._worker or Worker()
+
+    def drop(self, user: object) -> None:
+        """The spare ends when its last user is done."""
+        with self._lock:
+            self._users.discard(id(user))
+            if not self._users and self._worker is not None:
+                self._worker.kill()
+                self._worker = None
+
+
+SPARE = Spare()

@@ -1,0 +1,157 @@
+"""Check and time schedules, one at a time, in a worker process."""
+
+import weakref
+from collections.abc import Callable
+from dataclasses import replace
+from types import TracebackType
+from typing import Any, Self
+
+from loopc import HalideError, Plan, Schedule
+from looplab.trials import bench
+from looplab.trials.bench import Reference
+from looplab.trials.channel import Shared
+from looplab.trials.problem import Problem
+from looplab.trials.process import SPARE, Fault, Worker
+from looplab.trials.trial import Trial, pack
+
+
+def never() -> bool:
+    return False
+
+
+def ignore(news: Any) -> None:
+    pass
+
+
+class Runner:
+    """Runs one Problem's trials. Use it from one thread at a time, and close it when done.
+
+    Nothing that generated code does can raise here: it comes back as a trial's status. The inputs
+    and the reference output are kept on this side, so a worker that is lost takes nothing with it.
+    """
+
+    def __init__(self, problem: Problem, *, memory: int | None = None) -> None:
+        self.problem = problem
+        self.memory = memory  # the most bytes that a worker may hold; None: most of what is free
+        self.reference: Reference | None = None
+        self._inputs: Shared | None = None
+        self._workers: list[Worker] = []  # none or one, in a list that the finalizer can see
+        self._token = object()
+        weakref.finalize(self, _release, self._workers)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    @property
+    def pid(self) -> int | None:
+        return self._workers[0].pid if self._workers else None
+
+    def close(self) -> None:
+        """End the worker and free the shared memory. A later trial would set them up again."""
+        _release(self._workers)
+        self.reference = self._inputs = None
+
+    def turn_to(self, problem: Problem) -> None:
+        """Take up another problem, keeping the worker and the code that it has compiled."""
+        if problem is not self.problem:
+            self.problem, self._token = problem, object()
+            self.reference = self._inputs = None
+
+    def start(self) -> None:
+        """Have a worker starting, without waiting for it."""
+        if self._workers and not self._workers[0].alive:
+            self._workers.pop().kill()
+        if not self._workers:
+            self._workers.append(SPARE.take())
+
+    def run(
+        self,
+        schedule: Plan | Schedule | str | None,
+        *,
+        seconds: float | None = None,
+        limit: float | None = None,
+        cancelled: Callable[[], bool] = never,
+        report: Callable[[Trial | str], None] = ignore,
+    ) -> Trial:
+        """Lower, compile, check and time one schedule. A Plan must be of this problem.
+
+        Timing takes about `seconds`: by default 0.2, or up to 2 if runs are slow. One run may take
+        `limit` seconds: by default 10, or 20 times what the plain schedule takes.
+        `report` gets the name of each step, and then the trial with a first rough time. If it is
+        `cancelled` after that, the rough time stands.
+        """
+        problem = self.problem
+        try:
+            plan = schedule if isinstance(schedule, Plan) else problem.lower(schedule)
+        except HalideError as error:
+            return problem.refusal(schedule, error)
+        trial = Trial(str(plan.schedule), problem.context, "cancelled")
+        packed = b""
+
+        def hear(news: str | dict[str, Any]) -> None:
+            nonlocal trial, packed
+            if isinstance(news, dict):
+                trial = replace(trial, **news)
+            report(news if isinstance(news, str) else trial)
+            if news == bench.COMPILING:  # this process has nothing else to do meanwhile
+                packed = pack(plan.features)
+
+        try:
+            if not problem.obstacle:
+                self.prepare(cancelled, hear)
+            job = bench.try_schedule
+            outcome = self.call(
+                job, plan.schedule, seconds, limit, cancelled=cancelled, report=hear
+            )
+            trial = replace(trial, **outcome)
+        except Fault as fault:
+            if fault.status != "cancelled" or trial.timing is None:
+                trial = replace(trial, status=fault.status, message=fault.message, timing=None)
+        except HalideError as error:
+            trial = replace(trial, status="untimed", message=str(error), timing=None)
+        if not packed and not cancelled():
+            packed = pack(plan.features)
+        return replace(trial, packed_features=packed)
+
+    def prepare(
+        self, cancelled: Callable[[], bool] = never, report: Callable[[Any], None] = ignore
+    ) -> Reference:
+        """The output that every trial must match, computed on first use."""
+        if self.reference is None:
+            report(bench.PREPARING)
+            self.reference = self.call(bench.make_reference, cancelled=cancelled)
+        return self.reference
+
+    def call(
+        self,
+        job: Callable[..., Any],
+        *arguments: Any,
+        cancelled: Callable[[], bool] = never,
+        report: Callable[[Any], None] = ignore,
+    ) -> Any:
+        """Run `job(bench, *arguments)` in the worker, and return or raise what it does.
+
+        `job` is a function at the top of a module. Raises Fault if the worker is lost or the job
+        is cancelled.
+        """
+        if cancelled():
+            raise Fault("cancelled", "Stopped before it began.")
+        self.start()
+        worker = self._workers[0]
+        watch: dict[str, Any] = {"cancelled": cancelled, "report": report, "memory": self.memory}
+        if worker.loaded is not self._token:
+            self._inputs = self._inputs or self.problem.share_inputs()
+            worker.call(bench.load, (self.problem.bare(), self._inputs, self.reference), **watch)
+            worker.loaded = self._token
+        result = worker.call(job, arguments, **watch)
+        SPARE.keep(self._workers)
+        return result
+
+
+def _release(workers: list[Worker]) -> None:
+    while workers:
+        workers.pop().kill()
+    SPARE.drop(workers)

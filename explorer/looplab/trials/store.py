@@ -1,0 +1,209 @@
+"""The history file: an SQLite database with one row for each trial. docs/explorer.md has its format.
+
+Each operation opens the file anew, so threads, forks and other notebooks need no more care than
+SQLite's own locking.
+"""
+
+import contextlib
+import functools
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from loopc import HalideError, Timing
+from looplab.trials.trial import Context, Trial
+
+VERSION = 1
+_APPLICATION = int.from_bytes(b"LOOP")
+_SCHEMA = (
+    """CREATE TABLE trials (
+        number INTEGER PRIMARY KEY,
+        revision INTEGER NOT NULL,
+        created REAL NOT NULL,
+        origin TEXT NOT NULL,
+        name TEXT NOT NULL,
+        starred INTEGER NOT NULL,
+        schedule TEXT NOT NULL,
+        status TEXT NOT NULL,
+        message TEXT NOT NULL,
+        error REAL,
+        median REAL,
+        low REAL,
+        high REAL,
+        noisy INTEGER,
+        samples TEXT,
+        algorithm TEXT NOT NULL,
+        sizes TEXT NOT NULL,
+        inputs TEXT NOT NULL,
+        parameters TEXT NOT NULL,
+        target TEXT NOT NULL,
+        cores INTEGER NOT NULL,
+        machine TEXT NOT NULL,
+        details TEXT NOT NULL,
+        features BLOB NOT NULL
+    )""",
+    "CREATE INDEX trials_by_revision ON trials (revision)",
+    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA user_version = {VERSION}",
+)
+_CONTEXT = ("algorithm", "sizes", "inputs", "parameters", "target", "cores", "machine")
+_NEXT_REVISION = "(SELECT coalesce(max(revision), 0) + 1 FROM trials)"
+
+
+def check(path: Path) -> None:
+    """Read the whole file once, so that nothing is ever written to a damaged one."""
+    if path.exists():
+        with _opened(path, "rw") as database:
+            (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(" ".join(verdict.split()))
+    elif not path.parent.is_dir():
+        raise HalideError(f"Cannot keep a history at {path}: {path.parent} is not a folder.")
+
+
+def read(path: Path, since: int) -> tuple[list[Trial], int]:
+    """The trials added or changed after revision `since`, and the file's revision now."""
+    if not path.exists():
+        return [], 0
+    with _opened(path, "rw") as database:
+        if _blank(database):
+            return [], 0
+        (revision,) = database.execute(f"SELECT {_NEXT_REVISION} - 1").fetchone()
+        rows = database.execute("SELECT * FROM trials WHERE revision > ?", (since,))
+        try:
+            return sorted(map(_trial, rows), key=lambda trial: trial.number), revision
+        except (ValueError, TypeError, IndexError, AttributeError, zlib.error) as error:
+            raise sqlite3.DatabaseError(f"a trial cannot be read: {error}") from None
+
+
+def insert(path: Path, trial: Trial) -> int:
+    """Returns the trial's number."""
+    row = _row(trial)
+    with _opened(path, "rwc", "IMMEDIATE") as database:
+        if _blank(database):
+            for statement in _SCHEMA:
+                database.execute(statement)
+        columns, values = ", ".join(row), ", ".join(f":{column}" for column in row)
+        statement = f"INSERT INTO trials (revision, {columns}) VALUES ({_NEXT_REVISION}, {values})"
+        return database.execute(statement, row).lastrowid or 0
+
+
+def relabel(path: Path, number: int, name: str | None, starred: bool | None) -> None:
+    with _opened(path, "rw", "IMMEDIATE") as database:
+        database.execute(
+            "UPDATE trials SET name = coalesce(?, name), starred = coalesce(?, starred), "
+            f"revision = {_NEXT_REVISION} WHERE number = ?",
+            (name, starred, number),
+        )
+
+
+@contextlib.contextmanager
+def _opened(path: Path, mode: str, transaction: str = "") -> Iterator[sqlite3.Connection]:
+    address = f"{path.as_uri()}?mode={mode}"
+    try:
+        connection = sqlite3.connect(address, timeout=10, isolation_level=None, uri=True)
+        with contextlib.closing(connection) as database:
+            database.row_factory = sqlite3.Row
+            database.execute(f"BEGIN {transaction}")
+            _check_version(database, path)
+            yield database
+            database.execute("COMMIT")
+    except sqlite3.Error as error:
+        fault = "cannot be used" if isinstance(error, sqlite3.OperationalError) else "is damaged"
+        raise HalideError(
+            f"The history {path} {fault} ({error}). It was left as it is: "
+            "move it away, or pass another path as `history`."
+        ) from None
+
+
+def _blank(database: sqlite3.Connection) -> bool:
+    return database.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+
+
+def _check_version(database: sqlite3.Connection, path: Path) -> None:
+    (application,) = database.execute("PRAGMA application_id").fetchone()
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if application != _APPLICATION and (application or version or not _blank(database)):
+        raise HalideError(
+            f"{path} is not a looplab history. It was left as it is: pass another path."
+        )
+    if version > VERSION:
+        raise HalideError(
+            f"The history {path} has the newer format {version}, and this looplab reads up to "
+            f"{VERSION}. It was left as it is: upgrade looplab, or pass another path."
+        )
+
+
+def _row(trial: Trial) -> dict[str, Any]:
+    context, timing = trial.context, trial.timing
+    return {
+        "created": trial.created,
+        "origin": trial.origin,
+        "name": trial.name,
+        "starred": trial.starred,
+        "schedule": trial.text,
+        "status": trial.status,
+        "message": trial.message,
+        "error": trial.error,
+        "median": timing and timing.median,
+        "low": timing and timing.low,
+        "high": timing and timing.high,
+        "noisy": timing and timing.noisy,
+        "samples": timing and json.dumps(list(timing.samples)),
+        "algorithm": context.algorithm,
+        "sizes": json.dumps(context.sizes),
+        "inputs": json.dumps(dict(context.inputs)),
+        "parameters": json.dumps(dict(context.parameters)),
+        "target": context.target,
+        "cores": context.cores,
+        "machine": context.machine,
+        "details": json.dumps(dict(trial.details)),
+        "features": trial.packed_features,
+    }
+
+
+def _trial(row: sqlite3.Row) -> Trial:
+    timing = None
+    if row["median"] is not None:
+        timing = Timing(
+            median=float(row["median"]),
+            low=float(row["low"]),
+            high=float(row["high"]),
+            samples=tuple(json.loads(row["samples"])),
+            noisy=bool(row["noisy"]),
+        )
+    if row["features"]:
+        zlib.decompress(row["features"])  # SQLite has no checksums, but zlib has
+    return Trial(
+        text=row["schedule"],
+        context=_context(*(row[column] for column in _CONTEXT)),
+        status=row["status"],
+        message=row["message"],
+        timing=timing,
+        error=row["error"],
+        number=row["number"],
+        name=row["name"],
+        starred=bool(row["starred"]),
+        origin=row["origin"],
+        created=row["created"],
+        details=json.loads(row["details"]),
+        packed_features=row["features"],
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _context(
+    algorithm: str, sizes: str, inputs: str, parameters: str, target: str, cores: int, machine: str
+) -> Context:
+    return Context(
+        algorithm,
+        tuple(tuple((low, extent) for low, extent in region) for region in json.loads(sizes)),
+        tuple((name, tuple(extents)) for name, extents in json.loads(inputs).items()),
+        tuple(json.loads(parameters).items()),
+        target,
+        cores,
+        machine,
+    )

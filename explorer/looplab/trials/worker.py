@@ -1,0 +1,55 @@
+"""The worker process's main loop: take a job, run it on the bench, and answer."""
+
+import contextlib
+import os
+import queue
+import socket
+import sys
+import threading
+import traceback
+from pathlib import Path
+from typing import Any
+
+from loopc import HalideError
+from looplab.trials.bench import Bench
+from looplab.trials.channel import receive, send
+from looplab.trials.process import Fault
+
+
+def main() -> None:
+    connection = socket.socket(fileno=int(sys.argv[1]))
+    with contextlib.suppress(OSError):  # Linux only: short of memory, kill this, not the notebook
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    unwanted = running = 0
+
+    def listen() -> None:
+        # On a thread of its own, so that even a kernel that never returns ends with the parent.
+        nonlocal unwanted
+        try:
+            while True:
+                number, job, arguments = receive(connection)
+                if job is None:
+                    unwanted = number
+                else:
+                    jobs.put((number, job, arguments))
+        except Exception:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    bench = Bench(lambda *message: send(connection, message), lambda: 0 < running == unwanted)
+    bench.warm_up()
+    while True:
+        running, job, arguments = jobs.get()
+        try:
+            send(connection, ("returned", job(bench, *arguments)))
+        except (HalideError, Fault) as error:
+            send(connection, ("raised", error))
+        except MemoryError:
+            fault = Fault("crashed", "There was not enough memory. Try smaller sizes.")
+            send(connection, ("raised", fault))
+        except Exception:
+            fault = Fault("crashed", f"A bug in looplab:\n{traceback.format_exc(-4)}")
+            send(connection, ("raised", fault))
