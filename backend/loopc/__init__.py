@@ -4,9 +4,11 @@
 schedule as a value.
 """
 
+from loopc import imageio as imageio
 from loopc.api.jit import host_supports_target_device
 from loopc.api.kernel import Kernel, compare
 from loopc.api.plan import Plan, lower
+from loopc.lang import absent as _absent
 from loopc.lang import public as _halide
 from loopc.lang.public import *  # noqa: F403
 from loopc.runtime.timing import Comparison, Timing
@@ -17,3 +19,6 @@ __all__ += _halide.__all__
 __all__ += ["Comparison", "Kernel", "Plan", "Timing", "compare", "lower"]
 __all__ += ["host_supports_target_device"]
 __all__ += ["Schedule"]
+
+# The names of Halide that loopc lacks are here only to say so, and are not in `__all__`.
+globals().update({name: _absent.Absent(name) for name in _absent.ADVICE})

@@ -65,6 +65,30 @@ def compile_jit(out: Any, target: Target | str | None = None) -> None:
     _ = _runner(out, target).target.machine  # raises for one that has no code generator
 
 
+def compile_to_runner(out: Any, target: Target | str | None = None) -> Runner:
+    """A Runner of the pipeline as it is now, for a Callable."""
+    compile_jit(out, target)
+    return _runner(out, target)
+
+
+def input_regions(out: Any, sizes: Any, target: Target | str | None = None) -> dict[str, Binding]:
+    """Zeros over the region that these sizes need, for each input that has no array."""
+    taken = snapshot(out)
+    sources = {
+        name: replace(
+            source, dimensions=tuple(replace(d, estimate=None) for d in source.dimensions)
+        )
+        for name, source in taken.algorithm.inputs.items()
+    }
+    bare = replace(taken, algorithm=replace(taken.algorithm, inputs=sources))
+    layouts = lower(bare, sizes, target=as_target(target)).input_layouts
+    return {
+        name: Binding(np.zeros(layouts[name].extents[::-1], source.type.dtype), layouts[name].mins)
+        for name, source in sources.items()
+        if name not in taken.inputs
+    }
+
+
 def host_supports_target_device(target: Target | str) -> bool:
     """Whether this machine can run what is compiled for a target."""
     chosen = as_target(target)

@@ -1,7 +1,8 @@
 """`f[x, y]`: a call, or the left side of `+=`."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from loopc.ir.errors import HalideError
 from loopc.ir.ops import Op
@@ -10,13 +11,18 @@ from loopc.lang.tuples import Values, is_tuple, values_of
 from loopc.lang.variables import call_args
 
 
-class Accumulation(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Accumulation(Operand):
     """`f[x] += value` for a Func that has no definition yet. It starts from `identity`."""
 
     ref: "FuncRef"
     method: str
     identity: int
     value: Any
+
+    def _expr(self) -> Expr:
+        e: Expr = getattr(Operand, self.method)(self.ref, self.value)  # refuses the undefined Func
+        return e
 
 
 def _accumulating(method: str, identity: int) -> Callable[["FuncRef", Any], Any]:
@@ -86,9 +92,6 @@ class FuncRef(Values):
         values: list[Any] = list(self._values())
         values[self._index(index)] = value
         self._func[self._args] = values
-
-    def __bool__(self) -> bool:
-        return bool(self._expr())
 
     def type(self) -> Any:
         return self._expr().type()

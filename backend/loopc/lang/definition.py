@@ -27,10 +27,10 @@ class Definition:
     ) -> None:
         self.args, self.values = list(args), list(values)
         self.nodes = walk([*args, *values])
-        self.domain = domain or _domain(func.name(), self.nodes)
-        self.rvars: list[RVar] = self.domain.rvars if self.domain else []
-        self.predicate = [self.domain.predicate] if self.domain else []
-        if self.domain:
+        self.domain = _domain(func.name(), self.nodes) if domain is None else domain
+        self.rvars: list[RVar] = [] if self.domain is None else self.domain.rvars
+        self.predicate = [] if self.domain is None else [self.domain.predicate]
+        if self.domain is not None:
             self._walk()
         if number:
             _domain(func.name(), self.nodes)  # the predicate may bring in a second one
@@ -54,7 +54,7 @@ class Definition:
 
     def _check_pure(self, func: Any) -> None:
         name = func.name()
-        if self.domain:
+        if self.domain is not None:
             raise HalideError(
                 f"The first definition of {name} uses {self.rvars[0].name()}, but an RDom may "
                 f"only be used in an update. Define {name} over Vars first, or use `sum`."

@@ -130,6 +130,12 @@ class Operand:
             raise HalideError(f"~ takes an integer or a bool, not {e.scalar}. Cast first.")
         return make(Op.NOT, e.scalar, (e,))
 
+    def __bool__(self) -> bool:
+        raise ValueError(
+            "An Expr has no truth value until the pipeline runs. Use &, | and ~ for `and`, `or` "
+            "and `not`, select for `if`, and loopc's own min and max for Python's."
+        )
+
     def logical_not(self) -> "Expr":
         return ~condition(self, "logical_not")
 
@@ -161,12 +167,6 @@ class Expr(Operand):
 
     def defined(self) -> bool:
         return self.op is not Special.UNDEFINED
-
-    def __bool__(self) -> bool:
-        raise ValueError(
-            "An Expr has no truth value until the pipeline runs. Use &, | and ~ for `and`, `or` "
-            "and `not`, select for `if`, and loopc's own min and max for Python's."
-        )
 
     def __repr__(self) -> str:
         from loopc.lang.text import describe  # which knows every kind of leaf
@@ -204,8 +204,6 @@ def as_expr(value: Any) -> Expr:
     if isinstance(value, float | numbers.Real):
         return constant(F32, float(value))
     hint = " Call it, as in f[x, y]." if hasattr(value, "dimensions") else ""
-    if hasattr(value, "identity"):  # `f[x] + 1` for a Func that has no definition
-        value.ref._values()
     raise TypeError(f"Expected an Expr or a number, not {value!r}.{hint}")
 
 

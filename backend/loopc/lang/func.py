@@ -71,7 +71,7 @@ class Func(Named, Loops, Runnable):
             raise HalideError(f"{self._name} was made by {self._made[1]}, so it takes no updates.")
         args = index_list(key)
         if isinstance(value, Accumulation):
-            value = self._start(args, value)
+            return self._start(args, value)
         values = self._typed(value)
         if self._definitions:
             if self._user is not None:
@@ -102,7 +102,7 @@ class Func(Named, Loops, Runnable):
             )
         return values
 
-    def _start(self, args: list[Expr], step: Accumulation) -> Any:
+    def _start(self, args: list[Expr], step: Accumulation) -> None:
         """Give `f[x] += value` the pure definition that it lacks."""
         if step.ref._func is not self:
             step.ref._values()  # which refuses a call to an undefined Func
@@ -110,8 +110,14 @@ class Func(Named, Loops, Runnable):
         filled = fill_placeholder(args, _implicit_count(values))
         pure = [arg if arg.op is Op.VAR else Var()._expr() for arg in filled]
         types = self._scalars or [e.scalar for e in values]
+        before = self._vars, self._scalars, self._declared
         self._define(pure, [constant(t, step.identity) for t in types])
-        return getattr(self[step.ref._args], step.method)(step.value)
+        try:
+            self[args] = getattr(self[step.ref._args], step.method)(step.value)
+        except Exception:
+            self._definitions.clear()
+            self._vars, self._scalars, self._declared = before
+            raise
 
     def _define(self, args: list[Expr], values: list[Expr], domain: RDom | None = None) -> None:
         if self._scalars and len(args) != len(self._declared):
@@ -125,7 +131,7 @@ class Func(Named, Loops, Runnable):
         for callee in definition.calls:
             if callee is not self:
                 callee._user = self._name
-        if definition.domain:
+        if definition.domain is not None:
             definition.domain._used = True
         # Most things keep the name that they were given, so this is usually the final IR.
         definition.freeze({m: m if isinstance(m, str) else m._name for m in definition.mentions})
@@ -389,7 +395,7 @@ def consumers_of(args: tuple[Any, ...]) -> tuple[Any, ...]:
 def derived_name(directive: str, source: str, consumers: Sequence[str]) -> str:
     if directive == "rfactor":
         return f"{source}_intm"
-    return "_".join([source, directive.rstrip("_"), *consumers[:1]])
+    return "_".join([source, directive.rstrip("_"), *sorted(set(consumers))])
 
 
 def derive(source: Any, number: int, directive: str, args: tuple[Any, ...], name: str = "") -> Func:

@@ -148,7 +148,7 @@ def _integer_weight(type_: Scalar, w: Expr) -> Expr:
         w = cast(F64, w) if type_.bits == 32 else w
         return cast(type_, constant(w.scalar, full) * w)
     if w.scalar.bits >= type_.bits:
-        return cast(type_, w >> w.scalar.bits - type_.bits)
+        return cast(type_, w / constant(w.scalar, LIMITS[w.scalar][1] // full))
     return binary(Op.MUL, cast(type_, w), constant(type_, full // LIMITS[w.scalar][1]))
 
 

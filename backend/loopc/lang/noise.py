@@ -31,8 +31,8 @@ def _scramble(e: Expr) -> Expr:
     """The final mix of MurmurHash3: each input bit flips each output bit half of the time."""
     e = (e ^ e >> 16) * constant(U32, 0x85EBCA6B)
     e = (e ^ e >> 13) * constant(U32, 0xC2B2AE35)
-    e = e ^ e >> 16
-    return e
+    mixed: Expr = e ^ e >> 16
+    return mixed
 
 
 def seed_randoms(roots: Sequence[Expr], func: Any, stage: int, point: Sequence[Expr]) -> list[Expr]:

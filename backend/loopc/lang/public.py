@@ -22,6 +22,7 @@ from loopc.ir.target import (
 )
 from loopc.lang import boundary as BoundaryConditions
 from loopc.lang.buffer import Buffer, BufferDimension
+from loopc.lang.callables import Callable
 from loopc.lang.calls import FuncRef, FuncTupleElementRef
 from loopc.lang.expr import Expr
 from loopc.lang.fixed_point import (
@@ -137,6 +138,7 @@ from loopc.lang.tuples import Tuple
 from loopc.lang.types import Bool, Float, Int, Type, TypeCode, UInt
 from loopc.lang.variables import Range, RDom, RVar, Var, VarOrRVar, vars
 
+evaluate_may_gpu = evaluate
 _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = (Var.implicit(n) for n in range(10))
 
@@ -145,6 +147,7 @@ __all__ = [
     "BoundaryConditions",
     "Buffer",
     "BufferDimension",
+    "Callable",
     "DeviceAPI",
     "Dimension",
     "Expr",
@@ -213,6 +216,7 @@ __all__ = [
     "div_round_to_zero",
     "erf",
     "evaluate",
+    "evaluate_may_gpu",
     "exp",
     "extract_bits",
     "f32",

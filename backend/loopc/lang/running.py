@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import Enum
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from loopc.ir.errors import HalideError
 from loopc.lang.buffer import Buffer
+from loopc.lang.callables import Callable
 from loopc.lang.missing import AHEAD_OF_TIME, lacking
 
 
@@ -18,7 +20,7 @@ class StmtOutputFormat(Enum):
 
 
 def _jit() -> Any:
-    from loopc.api import jit
+    import loopc.api.jit as jit
 
     return jit
 
@@ -49,6 +51,35 @@ class Runnable:
     def compile_jit(self, target: Any = None) -> None:
         """Check the schedule and choose the target. Code is made once the sizes are known."""
         _jit().compile_jit(self, target)
+
+    def compile_to_callable(self, arguments: Sequence[Any], target: Any = None) -> Callable:
+        """A function that takes values for these ImageParams and Params, and then the outputs."""
+        return Callable(arguments, self._capture(), _jit().compile_to_runner(self, target))
+
+    def infer_input_bounds(self, dst: Any, target: Any = None) -> None:
+        """Give each unset ImageParam a Buffer of zeros over the region that `dst` needs."""
+        captured, sizes = self._capture(), dst
+        if given := _buffers(dst):
+            outputs = [captured.algorithm.functions[name] for name in captured.algorithm.outputs]
+            places = list(accumulate((len(f.types) for f in outputs), initial=0))
+            if len(given) != places.pop():
+                raise HalideError("infer_input_bounds needs one Buffer for each output's value.")
+            firsts = [given[place].binding for place in places]
+            sizes = [list(zip(mins, array.shape[::-1], strict=True)) for array, mins in firsts]
+            sizes = sizes if len(sizes) > 1 else sizes[0]
+        for name, binding in _jit().input_regions(self, sizes, target).items():
+            captured.images[name].set(Buffer.of(binding))
+
+    def infer_arguments(self) -> list[Any]:
+        """The ImageParams and then the Params that the pipeline uses, each in order of name."""
+        captured = self._capture()
+        named = [*sorted(captured.images.items()), *sorted(captured.params.items())]
+        return [source for _, source in named if not isinstance(source, Buffer)]
+
+    def _capture(self) -> Any:
+        from loopc.lang.capture import capture  # which needs Func and Pipeline
+
+        return capture(self)
 
     def print_loop_nest(self) -> None:
         print(_jit().loop_nest_text(self))

@@ -195,6 +195,9 @@ class RDom(Operand):
     def defined(self) -> bool:
         return bool(self.rvars)
 
+    def domain(self) -> "RDom":
+        return self
+
     def same_as(self, other: "RDom") -> bool:
         return self is other
 

@@ -1,0 +1,49 @@
+"""The top-level names of Halide that loopc lacks. Each can be looked up, and refuses to be used."""
+
+from typing import Any, NoReturn
+
+from loopc.ir.errors import HalideError
+from loopc.lang.missing import AHEAD_OF_TIME, ARGUMENTS, EXTERN
+
+_GROUPS = {
+    "Write the pipeline as a plain function that returns its output Func.": """
+        Generator GeneratorContext GeneratorParam InputBuffer InputScalar OutputBuffer OutputScalar
+        ArgInfo ArgInfoDirection ArgInfoKind generator alias active_generator_context main
+        create_callable_from_generator""",
+    AHEAD_OF_TIME: """
+        Module LinkageType NameMangling OutputFileType compile_standalone_runtime link_modules
+        install_dir""",
+    ARGUMENTS: "Argument ArgumentEstimates ArgumentKind Parameter",
+    EXTERN: "ExternFuncArgument Handle user_context_value",
+    "Use `loopc.autoschedule(out, sizes)`.": "AutoSchedulerResults AutoschedulerParams load_plugin",
+    "Use `loopc.from_halide` to read a .hlpipe file, and `loopc.export` to write source.": """
+        serialize_pipeline deserialize_pipeline deserialize_parameters""",
+    "Write the derivative as a pipeline of its own.": "Derivative propagate_adjoints",
+    "Realize the Func once, and pass its Buffer as an input.": "EvictionKey memoize_tag",
+    "Write one update for each place.": "gather scatter",
+    "Give the Func a value, such as 0 or that of an input. In an update, repeat its own.": "undef",
+    "Use Float(32).": "BFloat",
+    "Ask the Target in Python, as in `get_host_target().natural_vector_size(type)`.": """
+        target_arch_is target_bits target_has_feature target_natural_vector_size target_os_is""",
+}
+ADVICE = {name: advice for advice, names in _GROUPS.items() for name in names.split()}
+
+
+class Absent:
+    """Refuses to be called, subclassed or asked for a member."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
+        raise HalideError(f"loopc lacks Halide's {self._name}. {ADVICE[self._name]}")
+
+    __mro_entries__ = __call__
+
+    def __getattr__(self, member: str) -> NoReturn:
+        if member.startswith("_"):
+            raise AttributeError(member)
+        self()
+
+    def __repr__(self) -> str:
+        return f"<Halide's {self._name}, which loopc lacks>"

@@ -1,0 +1,61 @@
+"""Each name that Halide offers works in loopc, or says that loopc lacks it."""
+
+import inspect
+import re
+from pathlib import Path
+
+import halide
+import numpy as np
+import pytest
+
+import loopc
+from loopc.lang.absent import ADVICE
+
+DIFFERENCES = (Path(__file__).parents[2] / "docs/halide-differences.md").read_text()
+NAMES = [n for n in dir(halide) if n != "halide_" and (n[0] != "_" or re.fullmatch(r"_\d?", n))]
+NAMES = [name for name in NAMES if name != "imageio"]
+
+
+def examples():
+    x, f, r = loopc.Var("x"), loopc.Func("f"), loopc.RDom([(0, 1)] * 4)
+    f[x] = x
+    f[x] += 1
+    image, buffer = loopc.ImageParam(loopc.Int(32), 1), loopc.Buffer(np.zeros(1))
+    things = [x, f, r, r.x, x + 1, f[x], f[x][0], f.update(), f.output_buffer(), image, buffer]
+    things += [image.dim(0), buffer.dim(0), loopc.Param(loopc.Int(32)), loopc.Pipeline(f)]
+    things += [loopc.Int(8), loopc.LoopLevel(), loopc.VarOrRVar(x), loopc.Range(), f.values()]
+    return {type(thing).__name__: thing for thing in things}
+
+
+def test_every_top_level_name_is_public_or_refuses():
+    assert set(NAMES) - set(loopc.__all__) == set(ADVICE)
+
+
+@pytest.mark.parametrize("name", [n for n in NAMES if n not in ADVICE])
+def test_every_member_is_there(name):
+    theirs, ours = getattr(halide, name), examples().get(name, getattr(loopc, name))
+    if inspect.isclass(theirs) or inspect.ismodule(theirs):
+        members = {m for m in dir(theirs) if not m.startswith("_")} - {"name", "value"}
+        assert [m for m in sorted(members) if not hasattr(ours, m)] == []
+
+
+def test_what_is_lacking_says_so_and_is_listed_in_the_manual():
+    lacking = {name: getattr(loopc, name) for name in ADVICE}
+    for thing in examples().values():
+        members = {m: getattr(thing, m) for m in dir(thing) if not m.startswith("_")}
+        lacking |= {m: f for m, f in members.items() if getattr(f, "__name__", "") == "refuse"}
+    assert {"specialize", "async_", "memoize", "define_extern", "Generator"} <= lacking.keys()
+    for refuse in lacking.values():
+        with pytest.raises(loopc.HalideError, match=r"^loopc lacks Halide's .*\. \S"):
+            refuse()
+    assert [name for name in lacking if f"`{name}`" not in DIFFERENCES] == []
+
+
+def test_a_generator_is_refused_where_it_is_declared():
+    with pytest.raises(loopc.HalideError, match="plain function"):
+
+        class Blur(loopc.Generator):
+            pass
+
+    with pytest.raises(loopc.HalideError, match="just in time"):
+        _ = loopc.OutputFileType.object

@@ -1,0 +1,105 @@
+"""Random pipelines with random schedules, each made from a seed.
+
+out, sizes, schedule = generate(seed)    # for `lower(out, sizes, schedule)`; inputs are bound
+"""
+
+import random
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import loopc
+from loopc.lang.snapshot import snapshot
+from loopc.schedule.plain import plain_schedule
+from loopc.schedule.value import Schedule
+from support.guarded import guarded
+from support.random_algorithms import Writer
+from support.random_schedules import Scheduler
+
+
+@dataclass(frozen=True)
+class Case:
+    seed: int
+    lines: tuple  # Python that defines `out`, for `hl` as loopc or as Halide
+    shapes: dict  # of the inputs that have edges; the others get just what the plain schedule reads
+    regions: tuple  # (min, extent) pairs for each output
+    exact: bool  # whether the interpreter must give the same bits
+    directives: tuple = ()
+
+    @property
+    def sizes(self):
+        return list(self.regions) if len(self.regions) > 1 else self.regions[0]
+
+    @property
+    def schedule(self):
+        return Schedule(self.directives)
+
+    def define(self, hl=loopc):
+        """Every name that the source defines."""
+        names = {"hl": hl}
+        exec("\n".join(self.lines), names)
+        return names
+
+    def build(self):
+        """The unscheduled output, with seeded data between guard pages in its inputs."""
+        names = self.define()
+        out = names["out"]
+        algorithm = snapshot(out).algorithm
+        for name in algorithm.inputs.keys() & self.shapes.keys():
+            self.fill(names[name], self.shapes[name])
+        if rest := algorithm.inputs.keys() - self.shapes.keys():
+            layouts = loopc.lower(out, self.sizes, plain_schedule(algorithm)).input_layouts
+            for name in rest:
+                layout = layouts[name]
+                self.fill(names[name], list(zip(layout.mins, layout.extents, strict=True)))
+        return out
+
+    def fill(self, image, region):
+        rng = np.random.default_rng([self.seed, zlib.crc32(image.name().encode())])
+        shape, dtype = [extent for _, extent in reversed(region)], np.dtype(str(image.type()))
+        kind = rng.random()
+        if dtype.kind == "f":
+            array = np.array(rng.normal(0, 20, shape), dtype)
+            if kind < 0.15:
+                odd = rng.choice([np.nan, np.inf, -np.inf, -0.0, 3e9, -1e30], shape)
+                array = np.where(rng.random(shape) < 0.1, odd, array).astype(dtype)
+        elif dtype.kind == "b" or (dtype in (np.int32, np.int64) and kind > 0.2):
+            array = np.array(
+                rng.integers(*((0, 2) if dtype.kind == "b" else (-999, 999)), shape), dtype
+            )
+        else:
+            limits = np.iinfo(dtype)
+            array = np.array(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+        buffer = loopc.Buffer(laid_out(array, rng))
+        buffer.set_min([low for low, _ in region])
+        image.set(buffer)
+
+    def __str__(self):
+        schedule = str(self.schedule).splitlines()[1:]
+        notes = [f"# inputs: {self.shapes}", f"# sizes: {self.sizes}"]
+        return "\n".join([f"# seed {self.seed}", *self.lines, *notes, *schedule])
+
+
+def laid_out(array, rng):
+    """A guarded copy: mostly dense, and now and then transposed or reversed."""
+    at_end, kind = rng.random() < 0.6, rng.random()
+    if kind < 0.05:
+        return guarded(array.T, at_end=at_end).T
+    if kind < 0.08 and array.ndim:
+        return guarded(array[..., ::-1], at_end=at_end)[..., ::-1]
+    return guarded(array, at_end=at_end)
+
+
+def random_case(seed):
+    rng = random.Random(seed)
+    text = Writer(rng).write()
+    case = Case(seed, tuple(text.lines), text.shapes, tuple(text.sizes), text.exact)
+    algorithm = snapshot(case.define()["out"]).algorithm
+    return replace(case, directives=tuple(Scheduler(rng, algorithm, text.sizes).write()))
+
+
+def generate(seed):
+    """An output, its sizes and a schedule. `lower` refuses a few of the schedules."""
+    case = random_case(seed)
+    return case.build(), case.sizes, case.schedule

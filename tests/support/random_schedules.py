@@ -1,0 +1,255 @@
+"""Seeded random schedules that use every CPU directive.
+
+Each move is kept only if `resolve` accepts it, so what `lower` still refuses is what needs sizes:
+a conflict between the steps of an update, a fold that is too small, an input that is too small.
+"""
+
+import itertools
+from dataclasses import replace
+
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import (
+    OUTERMOST,
+    Directive,
+    LoopAlignStrategy,
+    LoopKind,
+    MemoryType,
+    Partition,
+    TailStrategy,
+)
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import node
+from loopc.ir.ops import Op
+from loopc.ir.types import I32
+from loopc.schedule.plain import unbounded_funcs
+from loopc.schedule.resolve import resolve
+from loopc.schedule.resolved import INLINE, Split
+
+
+class Scheduler:
+    def __init__(self, rng, algorithm, sizes):
+        self.rng, self.algorithm, self.directives = rng, algorithm, []
+        self.regions = dict(zip(algorithm.outputs, sizes, strict=True))
+        self.resolved = resolve(algorithm, ())
+        self.names = (f"v{n}" for n in itertools.count())
+        self.odd_tails = rng.choice([0, 0.2, 0.6])
+        self.sliding = rng.choice([0.1, 0.4, 0.9])
+
+    def chance(self, share):
+        return self.rng.random() < share
+
+    def attempt(self, *directives):
+        try:
+            self.resolved = resolve(self.algorithm, (*self.directives, *directives))
+        except ScheduleError:
+            return False
+        self.directives += directives
+        return True
+
+    def add(self, stage, name, *args, result=None):
+        stage = StageId(stage) if isinstance(stage, str) else stage
+        return self.attempt(Directive(stage, name, args, result))
+
+    @property
+    def functions(self):
+        return self.resolved.algorithm.functions
+
+    def dims(self, stage):
+        return self.resolved.funcs[stage.func].stages[stage.number].dims
+
+    def write(self):
+        for name in list(self.functions):
+            self.derive(name)
+        for name in self.algorithm.inputs:
+            if self.chance(0.08):
+                self.add(name, "in_", result=f"{name}_in")
+        unbounded = unbounded_funcs(self.resolved.algorithm)
+        done = []
+        for name in reversed(list(self.functions)):
+            if name not in self.regions and name not in unbounded:
+                if done and self.chance(0.15) and self.fuse_with(name, self.rng.choice(done[-2:])):
+                    continue
+                self.place(name)
+            if self.resolved.funcs[name].compute != INLINE:
+                done.append(name)
+                for stage in self.functions[name].stages:
+                    self.loops(stage)
+                self.storage(name)
+        return self.directives
+
+    def derive(self, name):
+        rng, function = self.rng, self.functions[name]
+        consumers = self.resolved.algorithm.consumers[name]
+        if consumers and self.chance(0.1):
+            user, kind = rng.choice(consumers), rng.choice(["in_", "in_", "clone_in"])
+            if kind == "in_" and self.chance(0.4):
+                self.add(name, kind, result=f"{name}_in")
+            else:
+                self.add(name, kind, user, result=f"{name}_{kind.rstrip('_')}_{user}")
+        for stage in function.stages[1:] if name in self.functions else ():
+            if self.reorderable(stage) and self.chance(0.35):
+                if self.chance(0.6):
+                    self.split(stage, rng.choice([d for d in self.dims(stage) if d.reduction]))
+                rvars = [d.name for d in self.dims(stage) if d.reduction]
+                kept = rng.sample(rvars, rng.randint(1, min(len(rvars), 2)))
+                pairs = tuple((rvar, next(self.names)) for rvar in kept)
+                self.add(stage, "rfactor", pairs, result=f"{name}_intm{stage.number}")
+
+    def reorderable(self, stage):
+        """Floats are left alone, since a new order would change their rounding."""
+        floats = any(type_.is_float for type_ in self.functions[stage.func].types)
+        return not floats and any(d.reduction for d in self.dims(stage))
+
+    def hosts(self, name):
+        """The loops of the stages that use a Func, directly or not."""
+        consumers, found, pending = self.resolved.algorithm.consumers, [], [name]
+        while pending:
+            fresh = [user for user in consumers[pending.pop()] if user not in found]
+            found += fresh
+            pending += fresh
+        return [
+            (stage if self.chance(0.2) else user, loop)
+            for user in found
+            if self.resolved.funcs[user].compute != INLINE
+            for stage in self.functions[user].stages
+            for loop in [d.name for d in self.dims(stage)] + [OUTERMOST] * self.chance(0.2)
+        ]
+
+    def try_levels(self, name, directive, tries):
+        hosts = self.hosts(name)
+        levels = self.rng.sample(hosts, min(tries, len(hosts)))
+        return any(self.add(name, directive, *level) for level in levels)
+
+    def place(self, name):
+        function = self.functions[name]
+        if self.chance(0.65 if function.boundary else 0.2):
+            return
+        if self.chance(0.25) or not self.try_levels(name, "compute_at", 6):
+            self.add(name, "compute_root")
+            return
+        if self.chance(self.sliding):
+            if self.chance(0.3) or not self.try_levels(name, "store_at", 4):
+                self.add(name, "store_root")
+            if function.args and self.chance(0.15):
+                var = self.rng.choice(function.args[-2:])
+                self.add(name, "fold_storage", var, self.rng.choice([4, 7, 8, 16, 32, 64]))
+        if self.chance(0.12) and not self.try_levels(name, "hoist_storage", 2):
+            self.add(name, "hoist_storage_root")
+
+    def fuse_with(self, name, parent):
+        """Give a Func the place and loops of another, and then share those loops."""
+        mine, theirs = self.functions[name], self.functions[parent]
+        if not mine.args or mine.args != theirs.args:
+            return False
+        skipped = ("compute_with", "in_", "clone_in", "bound", "fold_storage", "prefetch")
+        copied = [
+            replace(d, stage=StageId(name))
+            for d in self.directives
+            if d.stage == StageId(parent) and d.name not in skipped
+        ]
+        root = [Directive(StageId(name), "compute_root")] * (parent in self.regions)
+        loop = self.rng.choice(self.dims(StageId(parent))).name
+        align = (self.rng.choice(list(LoopAlignStrategy)),) * self.chance(0.5)
+        shared = Directive(StageId(name), "compute_with", (parent, loop, *align))
+        return self.attempt(*root, *copied, shared)
+
+    def factor(self):
+        if "p" in self.algorithm.parameters and self.chance(0.1):
+            return node(Op.PARAM, I32, (), "p")
+        return self.rng.choice([1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 8, 16])
+
+    def tail(self):
+        return (self.rng.choice(list(TailStrategy)),) * self.chance(self.odd_tails)
+
+    def split(self, stage, dim):
+        outer = dim.name if self.chance(0.3) else next(self.names)
+        self.add(stage, "split", dim.name, outer, next(self.names), self.factor(), *self.tail())
+
+    def loops(self, stage):
+        rng = self.rng
+        for _ in range(rng.choice([0, 0, 1, 1, 2, 2, 3, 4]) if self.dims(stage) else 0):
+            dims = self.dims(stage)
+            names, place = [d.name for d in dims], rng.randrange(len(dims))
+            move = rng.choice(["split"] * 4 + ["tile", "fuse", "reorder", "reorder", "rename"])
+            if move == "split":
+                self.split(stage, dims[place])
+            elif move == "rename":
+                self.add(stage, "rename", names[place], next(self.names))
+            elif move == "reorder":
+                shuffled = rng.sample(dims, len(dims))
+                if self.chance(0.85):
+                    rvars = iter([d for d in dims if d.reduction])
+                    shuffled = [next(rvars) if d.reduction else d for d in shuffled]
+                self.add(stage, "reorder", *(d.name for d in shuffled))
+            elif place and move == "fuse":
+                pair = names[place - 1 : place + 1] if self.chance(0.8) else rng.sample(names, 2)
+                self.add(stage, "fuse", *pair, next(self.names))
+            elif place and not (dims[place - 1].reduction and self.chance(0.85)):
+                new = itertools.islice(self.names, 4)
+                factors = self.factor(), self.factor()
+                self.add(stage, "tile", *names[place - 1 : place + 1], *new, *factors, *self.tail())
+        if self.dims(stage):
+            self.kinds(stage)
+
+    def kinds(self, stage):
+        rng = self.rng
+        atomic = self.reorderable(stage) and self.chance(0.15) and self.add(stage, "atomic")
+
+        def serial():
+            bold = atomic or self.chance(0.1)
+            dims = [d for d in self.dims(stage) if d.kind is LoopKind.SERIAL]
+            return [d.name for d in dims if bold or not d.reduction]
+
+        def mark(kind, loop, factors):
+            changes = self.resolved.funcs[stage.func].stages[stage.number].changes
+            short = any(isinstance(c, Split) and c.inner == loop for c in changes)
+            if short and self.chance(0.7):
+                self.add(stage, kind, loop)
+            else:
+                self.add(stage, kind, loop, rng.choice(factors), *self.tail())
+
+        if self.chance(0.6) and (loops := serial()):
+            loop = loops[0] if self.chance(0.8) else rng.choice(loops)
+            mark("vectorize", loop, [2, 3, 4, 4, 8, 8, 8, 16, 16, 32])
+        if self.chance(0.2):
+            mark("unroll", rng.choice(self.dims(stage)[:3]).name, [2, 2, 3, 4])
+        if self.chance(0.25) and (loops := serial()):
+            loop = loops[-1] if self.chance(0.7) else rng.choice(loops)
+            task = (self.factor(), *self.tail()) if self.chance(0.3) else ()
+            self.add(stage, "parallel", loop, *task)
+        loop = rng.choice(self.dims(stage)).name
+        if self.chance(0.03):
+            self.add(stage, "serial", loop)
+        if self.chance(0.08):
+            self.add(stage, "partition", loop, rng.choice(list(Partition)))
+        if self.chance(0.04):
+            self.add(stage, rng.choice(["never_partition_all", "always_partition_all"]))
+        if self.chance(0.05):
+            sources = [*self.functions[stage.func].producers, *self.algorithm.inputs]
+            self.add(stage, "prefetch", rng.choice(sources or [""]), loop, loop, rng.randint(1, 3))
+
+    def storage(self, name):
+        rng, args = self.rng, self.functions[name].args
+        if not args:
+            return
+        var = rng.choice(args)
+        if name in self.regions:
+            if self.chance(0.1):
+                self.add(name, "bound", var, *self.regions[name][args.index(var)])
+            return
+        if self.chance(0.12):
+            self.add(name, "reorder_storage", *rng.sample(args, len(args)))
+        if self.chance(0.08):
+            self.add(name, "align_storage", var, rng.choice([2, 4, 5, 16]))
+        if self.chance(0.08):
+            self.add(name, "store_in", rng.choice([MemoryType.Heap, MemoryType.Stack]))
+        if self.chance(0.04):
+            self.add(name, "align_bounds", var, rng.choice([2, 4, 8]), rng.randint(0, 1))
+        elif self.chance(0.02):
+            self.add(name, "align_extent", var, rng.choice([2, 3, 8]))
+        elif self.chance(0.02):
+            self.add(name, "bound_extent", var, rng.choice([8, 24, 48]))
+        elif self.chance(0.01):
+            self.add(name, "bound", var, -12, 64)
+        elif self.chance(0.01):
+            self.add(name, "bound_storage", var, 64)
