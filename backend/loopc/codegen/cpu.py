@@ -13,7 +13,10 @@ from loopc.codegen.llvm.memory import stored_type
 from loopc.codegen.llvm.statements import StatementWriter, written
 from loopc.codegen.passes.flatten import flatten
 from loopc.codegen.passes.mapping import with_body
+from loopc.codegen.passes.narrow import narrow
 from loopc.codegen.passes.partition import partition
+from loopc.codegen.passes.phases import split_phases
+from loopc.codegen.passes.registers import promote
 from loopc.codegen.passes.unroll import unroll
 from loopc.ir.directives import MemoryType
 from loopc.ir.expr import Expr
@@ -48,10 +51,11 @@ class Unit:
     target: Target
 
     def llvm_ir(self) -> str:
-        block = flatten((_numbered(self.step, self.events),), fma=self.target.machine.fma)
+        block = narrow(flatten((_numbered(self.step, self.events),), fma=self.target.machine.fma))
+        block = promote(split_phases(unroll(partition(block))))
         module = Module()
         writer = _CpuWriter(module, {slot: n for n, slot in enumerate((_CONTEXT, *self.slots))})
-        writer.function("define i32 @run(ptr %cells) nounwind", unroll(partition(block)))
+        writer.function("define i32 @run(ptr %cells) nounwind", block)
         return module.text()
 
 
@@ -148,8 +152,9 @@ class _CpuWriter(StatementWriter):
             self.fetched[storage] = self.heap[-1]
         else:
             self.stack_bytes += storage.bytes
-            text = f"alloca [{storage.extents[0]} x {stored_type(storage)}], align {64 if storage.bytes > 64 else 16}"
-            self.fetched[storage] = self.f.at_entry("ptr", text)
+            array = f"[{storage.extents[0]} x {stored_type(storage)}]"
+            align = 64 if storage.bytes > 64 else 16
+            self.fetched[storage] = self.f.at_entry("ptr", f"alloca {array}, align {align}")
 
     def _fill_cells(self, values: list[Value]) -> Value:
         f = self.f

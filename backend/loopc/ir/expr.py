@@ -78,7 +78,7 @@ class _Entry(weakref.ref[Expr]):
 _table: dict[tuple[Any, ...], _Entry] = {}
 
 
-def _forget(entry: Any, table: dict[tuple[Any, ...], _Entry] = _table) -> None:
+def _forget(entry: Any, table: dict[Any, Any] = _table) -> None:
     if table.get(entry.key) is entry:
         del table[entry.key]
 

@@ -22,10 +22,20 @@ from loopc.ir.types import BOOL, F32, INDEX
 
 _ATOM = 9
 _INFIX = {
-    **{Op.OR: ("|", 1), Op.XOR: ("^", 1), Op.AND: ("&", 2)},
-    **{Op.EQ: ("==", 3), Op.NE: ("!=", 3), Op.LT: ("<", 3), Op.LE: ("<=", 3)},
-    **{Op.SHL: ("<<", 4), Op.SHR: (">>", 4), Op.ADD: ("+", 5), Op.SUB: ("-", 5)},
-    **{Op.MUL: ("*", 6), Op.DIV: ("/", 6), Op.MOD: ("%", 6)},
+    Op.OR: ("|", 1),
+    Op.XOR: ("^", 1),
+    Op.AND: ("&", 2),
+    Op.EQ: ("==", 3),
+    Op.NE: ("!=", 3),
+    Op.LT: ("<", 3),
+    Op.LE: ("<=", 3),
+    Op.SHL: ("<<", 4),
+    Op.SHR: (">>", 4),
+    Op.ADD: ("+", 5),
+    Op.SUB: ("-", 5),
+    Op.MUL: ("*", 6),
+    Op.DIV: ("/", 6),
+    Op.MOD: ("%", 6),
 }
 #: Text longer than this gets a name in a statement, and is cut short in a lone expression.
 _LONG = 160

@@ -1,6 +1,7 @@
 """Put each stored Func in the tree of loops, from the outputs back to the inputs."""
 
 from collections import defaultdict
+from functools import partial
 
 from loopc.ir import index
 from loopc.ir.algorithm import Function, StageId
@@ -98,9 +99,7 @@ class Placement:
         domains = regions.stage_domains(context, r, r.computed, site)
         for nest, domain in zip(r.nests, domains, strict=True):
             builder = LoopBuilder(context, nest, domain, self._may_pad(nest))
-            builder.build(
-                self._shared_loops(nest), lambda loop, nest=nest: self._is_site(nest, loop)
-            )  # type: ignore[misc]
+            builder.build(self._shared_loops(nest), partial(self._is_site, nest))
             self._check_size(nest)
             for source in nest.body.reads:
                 if source != r.function.name:

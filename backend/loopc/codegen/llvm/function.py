@@ -212,9 +212,8 @@ class Function:
             self.line(f"  br i1 {runs}, label %{name}.in, label %{name}.end\n{name}.in:")
             with self._scope(writes, outer.floor, load_floor):
                 self.line(f"  br label %{name}.pre\n{name}.pre:\n  br label %{name}\n{name}:")
-                self.line(
-                    f"  %{name}.i = phi {start.type} [{start.ref}, %{name}.pre], [%{name}.next, %{name}.again]"
-                )
+                incoming = f"[{start.ref}, %{name}.pre], [%{name}.next, %{name}.again]"
+                self.line(f"  %{name}.i = phi {start.type} {incoming}")
                 yield Value(start.type, f"%{name}.i", self.level)
                 self.line(
                     f"  br label %{name}.again\n{name}.again:\n"

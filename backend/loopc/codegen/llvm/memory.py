@@ -3,7 +3,8 @@
 No access goes outside its storage, even to lanes that would be thrown away.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from loopc.codegen.llvm.function import Function, Value, constant, scalar_type, vector_type
@@ -32,6 +33,7 @@ class Memory:
     ) -> None:
         self.f, self.pointer, self.value = function, pointer, value
         self.depth = self.bit = self.lanes = 0  # of the vector loop being written
+        self.surveyed = False
         self._spans: dict[tuple[Storage, Expr], tuple[int, int]] = {}
         self._pending: dict[tuple[Storage, Expr, int, int], dict[int, Value]] = {}
         self._pending_bases: dict[Any, Value] = {}
@@ -57,15 +59,16 @@ class Memory:
             vector_type(stored_type(storage), lanes), pointer, storage.type.bytes, storage
         )
 
-    def survey(self, loads: Iterable[Expr]) -> None:
+    @contextmanager
+    def surveying(self, loads: Iterable[tuple[Storage, Spread]]) -> Iterator[None]:
         """Note how far the loads about to be made reach, so that strided ones can share vectors."""
-        self._spans = {}
-        for load in loads:
-            where = spread(load.args[0], self.bit, self.lanes)
+        for storage, where in loads:
             if where.scattered is index.ZERO:
-                key, steps = (load.value, where.base), where.steps
-                lo, hi = self._spans.get(key, (steps[0], steps[0]))
-                self._spans[key] = min(lo, *steps), max(hi, *steps)
+                reach = (*self._spans.get((storage, where.base), ()), *where.steps)
+                self._spans[storage, where.base] = min(reach), max(reach)
+        self.surveyed = True
+        yield
+        self._spans, self.surveyed = {}, False
 
     def load(self, storage: Storage, offset: Expr) -> Value:
         self.flush(storage)
@@ -112,7 +115,8 @@ class Memory:
             return self._read(storage, self._at(storage, base, lo), lanes)
         if lo == hi:
             return f.broadcast(self._read(storage, self._at(storage, base, lo), 0), lanes)
-        least, most = self._spans.get((storage, where.base), (lo, hi))
+        reach = (*self._spans.get((storage, where.base), ()), lo, hi)
+        least, most = min(reach), max(reach)
         if stride and stride > 1:
             start = min(lo - (lo - least) % stride, most + 1 - stride * lanes)
             if start >= least and start + stride * lanes > hi:

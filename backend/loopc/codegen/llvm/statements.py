@@ -1,11 +1,13 @@
 """The code for loops, branches and stores. A back end adds allocation and its own kinds of loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import groupby
 
 from loopc.codegen.llvm import atomics
 from loopc.codegen.llvm.expressions import Expressions
 from loopc.codegen.llvm.function import Function, Module, Value
+from loopc.codegen.llvm.lanes import Spread, spread
 from loopc.codegen.passes.partition import highest
 from loopc.ir import build, index
 from loopc.ir.algorithm import StageId
@@ -20,6 +22,24 @@ def written(block: Block) -> frozenset[Hashable]:
     return frozenset(x for s in statements(block) if isinstance(s, Store) for x in s.storages)
 
 
+def _is_straight(s: Statement) -> bool:
+    """Whether all of a statement's loads are made, once each."""
+    if isinstance(s, For) and s.kind is LoopKind.VECTOR:
+        return all(isinstance(inner, Store) for inner in s.body)
+    return isinstance(s, Store)
+
+
+def _vector_loads(block: Block, vector: For | None) -> Iterator[tuple[Storage, Spread]]:
+    for s in block:
+        if isinstance(s, For):
+            yield from _vector_loads(s.body, s)
+        elif vector and isinstance(s, Store):
+            bit = index.loop_bit(vector.depth)
+            for e in walk(s.values, lambda e, bit=bit: e.uses & bit and e.uses & MEMORY):  # type: ignore[misc]
+                if e.op is Op.LOAD and not e.args[0].uses & MEMORY:
+                    yield e.value, spread(e.args[0], bit, vector.extent.value)
+
+
 class StatementWriter(ABC):
     """Writes flattened, unrolled statements into one function."""
 
@@ -32,7 +52,7 @@ class StatementWriter(ABC):
 
     @abstractmethod
     def given(self, thing: Storage | Expr | int) -> Value:
-        """The address of a storage, an ARG's value, or the counter of a loop around the function."""
+        """A storage's address, an ARG's value, or the counter of a loop around the function."""
 
     @abstractmethod
     def other(self, statement: Statement) -> None:
@@ -43,6 +63,16 @@ class StatementWriter(ABC):
         """Make a contended store of a tuple."""
 
     def block(self, block: Block) -> None:
+        for is_straight, run in groupby(block, _is_straight):
+            statements_ = tuple(run)
+            if is_straight and not self.memory.surveyed:
+                vector = self._vector if self.memory.lanes else None
+                with self.memory.surveying(_vector_loads(statements_, vector)):
+                    self._statements(statements_)
+            else:
+                self._statements(statements_)
+
+    def _statements(self, block: Block) -> None:
         for s in block:
             self.code.start_statement()
             if self.memory.lanes and not self._works_on_vectors(s):
@@ -136,9 +166,6 @@ class StatementWriter(ABC):
 
     def store(self, s: Store) -> None:
         code, memory = self.code, self.memory
-        if memory.lanes:
-            varying = walk(s.values, lambda e: e.uses & memory.bit and e.uses & MEMORY)
-            memory.survey(e for e in varying if e.op is Op.LOAD)
         if memory.lanes and self._lanes_collide(s) and (found := self._reducible(s)):
             total = atomics.reduce_lanes(code, found)
             if self.contended:

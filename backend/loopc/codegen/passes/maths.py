@@ -19,7 +19,7 @@ def expanded(e: Expr, *, fma: bool) -> Expr:
     if e.type != F32 or e.value not in ("exp", "log", "pow"):
         return e
     maths = _Maths(fma)
-    return maths.pow(*e.args) if e.value == "pow" else getattr(maths, e.value)(e.args[0])  # type: ignore[no-any-return]
+    return maths.pow(*e.args) if e.value == "pow" else getattr(maths, e.value)(e.args[0])
 
 
 def _f(value: float) -> Expr:

@@ -20,6 +20,8 @@ from loopc.ir.types import INDEX
 
 #: Edge iterations that are each written out, with constant indices, rather than kept in a loop.
 _PEELED = 3
+#: A reduction this short leaves its choices to the loop around it.
+_MOST_TAPS = 16
 #: A body with more operations than this is not copied.
 _LARGEST_BODY = 4000
 #: Added to a loop's depth for the counter that tells its two edges apart.
@@ -30,12 +32,22 @@ _WRITTEN_OUT = (LoopKind.VECTOR, LoopKind.UNROLLED)
 def partition(block: Block) -> Block:
     out: list[Statement] = []
     for s in block:
+        if isinstance(s, For) and s.kind is LoopKind.VECTOR:
+            out.append(s)  # a loop inside it cannot have other bounds for each lane
+            continue
         s = with_body(s, partition)
         if isinstance(s, For) and s.kind not in _WRITTEN_OUT and s.partition is not Partition.Never:
             out += _Partitioner(s).result()
         else:
             out.append(s)
     return tuple(out)
+
+
+def _is_minor(loop: For) -> bool:
+    """Whether a loop is too short to have an interior, like a vector or the taps of a filter."""
+    if loop.min is not index.ZERO or loop.partition is Partition.Always:
+        return loop.kind in _WRITTEN_OUT
+    return loop.kind in _WRITTEN_OUT or loop.extent.hi <= (_MOST_TAPS if loop.reduction else 0)
 
 
 def highest(e: Expr, loops: dict[int, Interval]) -> Expr:
@@ -58,13 +70,19 @@ def _midway(e: Expr) -> int:
 class _Partitioner:
     def __init__(self, loop: For) -> None:
         self.loop, self.bit = loop, index.loop_bit(loop.depth)
-        self.inner: dict[int, Interval] = {}  # vector and unrolled loops
+        self.inner: dict[int, Interval] = {}  # the minor loops inside
         self.lanes = self.serial = 0  # the bits of the inner loops of each kind
         self.limits: list[Expr] = []  # each is at most zero in the interior
         self.split = loop.kind is LoopKind.SERIAL
         self.all = list(statements(loop.body))
+        vectors = [s for s in self.all if isinstance(s, For) and s.kind is LoopKind.VECTOR]
+        in_vectors = {s for vector in vectors for s in statements(vector.body)}
+        #: What a choice may not depend on. A minor loop settles only what no outer loop can.
+        self.foreign = MEMORY | ARGS | (self.bit - 1) * _is_minor(loop)
         for s in self.all:
-            if isinstance(s, For) and s.kind not in _WRITTEN_OUT:
+            if isinstance(s, For) and not (
+                _is_minor(s) or (s in in_vectors and s.min is index.ZERO)
+            ):
                 self.serial |= index.loop_bit(s.depth)
             elif isinstance(s, For):
                 last = max(
@@ -90,7 +108,7 @@ class _Partitioner:
     def _decides(self, e: Expr) -> bool:
         """Whether this loop is the innermost one that could settle a choice."""
         return bool(
-            e.uses & self.bit and not e.uses & (MEMORY | ARGS | self.serial) and _is_choice(e)
+            e.uses & self.bit and not e.uses & (self.foreign | self.serial) and _is_choice(e)
         )
 
     def _is_worth_it(self) -> bool:
@@ -107,7 +125,7 @@ class _Partitioner:
             return True
         if not self.serial and not self.lanes:
             return True
-        # A guard on an unrolled loop, or a shifted last vector whose phase under `//` is unknown.
+        # A guard on a minor loop, or a shifted last vector whose phase under `//` is unknown.
         unrolled = sum(map(index.loop_bit, self.inner))
         phased = [
             e.args[0]
@@ -119,7 +137,7 @@ class _Partitioner:
         )
 
     def _is_fused(self, e: Expr) -> bool:
-        """Whether a node takes this loop's counter apart, so that no range of it is the interior."""
+        """Whether a node takes this loop's counter apart, so that no range is the interior."""
         return e.op is Op.MOD and bool(e.uses & self.bit) and not _is_choice(e)
 
     def _assume(self, e: Expr, args: tuple[Expr, ...]) -> Expr:
@@ -189,7 +207,7 @@ class _Partitioner:
         if (
             all(e.op is Op.CONST for e in (first, stop, before, after))
             and before.value + after.value <= _PEELED
-            and self.inner
+            and self.lanes
         ):
             edges = [range(loop.min.value, first.value), range(stop.value, end.value)]
             head, tail = (

@@ -1,0 +1,61 @@
+"""Give a vector loop a copy for each phase of an upsampling whose start is not known.
+
+`src[(x0 + xi) // 2]` is a gather, but once `x0 % 2` is known it is a load and a constant shuffle.
+"""
+
+from loopc.codegen.passes.mapping import map_block, remembering, with_body
+from loopc.ir import build, index
+from loopc.ir.directives import LoopKind
+from loopc.ir.expr import MEMORY, Expr, walk
+from loopc.ir.ops import Op
+from loopc.ir.program import Block, For, If, Statement, Store, expressions
+from loopc.ir.types import INDEX
+
+_MOST_PHASES = 4
+
+
+def split_phases(block: Block) -> Block:
+    return tuple(
+        _by_phase(s)
+        if isinstance(s, For) and s.kind is LoopKind.VECTOR
+        else with_body(s, split_phases)
+        for s in block
+    )
+
+
+def _start(e: Expr, loop: For) -> tuple[Expr, int] | None:
+    """For `(start + k * lane + c) // n` and the like, the start and n."""
+    if e.op not in (Op.DIV, Op.MOD) or e.type is not INDEX or e.args[1].op is not Op.CONST:
+        return None
+    if e.uses & MEMORY or e.args[1].value > _MOST_PHASES or not index.slope(e.args[0], loop.depth):
+        return None
+    start = index.linear(index.terms(index.without(e.args[0], loop.depth))[0], 0)
+    return None if start is index.ZERO else (start, e.args[1].value)
+
+
+def _by_phase(loop: For) -> Statement:
+    if not all(isinstance(s, Store) for s in loop.body):
+        return loop
+    bit = index.loop_bit(loop.depth)
+    nodes = walk([e for s in loop.body for e in expressions(s)], lambda e: e.uses & bit)
+    offsets = [atom for e in nodes if e.op is Op.LOAD for atom in index.terms(e.args[0])[0]]
+    found = next((start for e in offsets if (start := _start(e, loop))), None)
+    if found is None:
+        return loop
+    start, count = found
+
+    def in_phase(phase: int) -> Block:
+        aligned = index.weighted([(index.div(start, count), count), (start, -1)], phase)
+
+        def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
+            if _start(e, loop) == found:  # adds zero, and turns `start` into a multiple of n
+                return build.binary(e.op, index.add(e.args[0], aligned), e.args[1])
+            return build.rebuild(e, args)
+
+        return map_block((loop,), remembering(change, lambda e: e.uses & bit))
+
+    result = in_phase(0)
+    for phase in range(1, count):
+        test = index.equal(index.mod(start, count), index.number(phase))
+        result = (If(test, in_phase(phase), result),)
+    return result[0]

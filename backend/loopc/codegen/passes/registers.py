@@ -1,0 +1,127 @@
+"""Keep the points that a loop updates again and again in registers while it runs.
+
+for r: f[x] += g[r]        ->        t = f[x];  for r: t += g[r];  f[x] = t
+"""
+
+from dataclasses import replace
+
+from loopc.codegen.passes.mapping import map_block, remembering, with_body
+from loopc.ir import build, index
+from loopc.ir.directives import LoopKind
+from loopc.ir.expr import MEMORY, Expr, node, walk
+from loopc.ir.ops import Op
+from loopc.ir.program import (
+    Allocate,
+    Block,
+    For,
+    Produce,
+    Role,
+    Statement,
+    Storage,
+    Store,
+    expressions,
+    statements,
+)
+
+_MOST_POINTS = 64
+
+
+def promote(block: Block, vector: For | None = None, *, contended: bool = False) -> Block:
+    """For unrolled statements. `vector` is the vector loop around the block."""
+    out: list[Statement] = []
+    for s in block:
+        if not isinstance(s, For):
+            out.append(with_body(s, lambda body: promote(body, vector, contended=contended)))
+        elif (
+            s.kind is LoopKind.SERIAL
+            and s.reduction
+            and not contended
+            and (held := _held(s, vector))
+        ):
+            out.append(held)
+        else:
+            shared = contended or (
+                s.reduction and s.kind is not LoopKind.SERIAL and s.kind is not LoopKind.VECTOR
+            )
+            inner = s if s.kind is LoopKind.VECTOR else vector
+            out.append(replace(s, body=promote(s.body, inner, contended=shared)))
+    return tuple(out)
+
+
+def _held(loop: For, outer: For | None) -> Statement | None:
+    inside = list(statements((loop,)))
+    loops = [s for s in inside if isinstance(s, For)]
+    stores = [s for s in inside if isinstance(s, Store)]
+    if not all(isinstance(s, For | Store | Produce) for s in inside):
+        return None  # a guard may be what keeps an access in bounds
+    if any(s.extent.lo < 1 or s.kind not in (LoopKind.SERIAL, LoopKind.VECTOR) for s in loops):
+        return None
+    vectors = [s for s in loops if s.kind is LoopKind.VECTOR and not s.reduction]
+    shapes = {(s.depth, s.extent) for s in ([outer, *vectors] if outer else vectors)}
+    if (
+        len(shapes) > 1
+        or {s.storages for s in stores} != {stores[0].storages}
+        or (outer and outer.reduction)
+    ):
+        return None
+    if len(stores[0].storages) > 1:
+        return None
+    (storage,), vector = stores[0].storages, vectors[0] if vectors else outer
+    loads = walk([e for s in inside for e in expressions(s)], lambda e: e.uses & MEMORY)
+    offsets = [s.index[0] for s in stores]
+    offsets += [e.args[0] for e in loads if e.op is Op.LOAD and e.value is storage]
+    offsets = list(dict.fromkeys(offsets))
+    if len(offsets) > _MOST_POINTS or not _are_fixed_and_apart(offsets, loops, vector):
+        return None
+    if (
+        storage.role is Role.LOCAL
+        and not index.without(offsets[0], vector.depth if vector else 0).uses
+    ):
+        return None  # its offsets are constants already
+    lanes = vector.extent.value if vector else 1
+    lane = index.loop_var(vector.depth, vector.name, 0, lanes - 1) if vector else index.ZERO
+    held = Storage(
+        storage.name, storage.type, Role.LOCAL, (index.ZERO,), (len(offsets) * lanes,), (1,)
+    )
+    places = {offset: index.plus(lane, n * lanes) for n, offset in enumerate(offsets)}
+
+    def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
+        if e.op is Op.LOAD and e.value is storage:
+            return node(Op.LOAD, e.type, (places[e.args[0]],), held)
+        return build.rebuild(e, args)
+
+    def redirect(block: Block) -> Block:
+        return tuple(
+            replace(s, storages=(held,), index=(places[s.index[0]],))
+            if isinstance(s, Store)
+            else with_body(s, redirect)
+            for s in block
+        )
+
+    def copy(source: Storage, target: Storage, pairs: list[tuple[Expr, Expr]]) -> Block:
+        stage = stores[0].stage
+        moves = tuple(
+            Store(stage, (target,), (to,), (node(Op.LOAD, source.type, (at,), source),))
+            for at, to in pairs
+        )
+        return (replace(vectors[0], body=moves),) if vectors else moves
+
+    body = map_block(redirect((loop,)), remembering(change, lambda e: e.uses & MEMORY))
+    written = [(places[at], at) for at in dict.fromkeys(s.index[0] for s in stores)]
+    return Allocate(
+        (held,), (*copy(storage, held, list(places.items())), *body, *copy(held, storage, written))
+    )
+
+
+def _are_fixed_and_apart(offsets: list[Expr], loops: list[For], vector: For | None) -> bool:
+    """Whether no loop moves the offsets, and no two of them, or of their lanes, meet."""
+    moving = MEMORY
+    for s in loops:
+        if s.kind is LoopKind.SERIAL or s.reduction:
+            moving |= index.loop_bit(s.depth)
+    gaps = [index.sub(offset, offsets[0]) for offset in offsets]
+    if offsets[0].uses & moving or any(gap.op is not Op.CONST for gap in gaps):
+        return False
+    step, lanes = (index.slope(offsets[0], vector.depth), vector.extent.value) if vector else (1, 1)
+    points = {gap.value + lane * (step or 0) for gap in gaps for lane in range(lanes)}
+    return len(points) == len(offsets) * lanes

@@ -1,0 +1,104 @@
+"""What each GPU offers, and how many waves of a kernel it can keep resident.
+
+A wave is what NVIDIA calls a warp. Occupancy counts them for each SM there, and for each SIMD on
+AMD, as each maker's tools do.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from loopc.ir.errors import HalideError
+from loopc.ir.target import Gpu
+
+MAX_THREADS = 1024
+MAX_PRIVATE_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    vendor: Literal["nvidia", "amd"]
+    lanes: int
+    max_waves: int
+    max_blocks: int  # on one SM or compute unit
+    shared_pool: int  # bytes on one SM or compute unit
+    register_file: int  # for each lane of one SIMD
+    register_step: int  # a thread's registers are granted in multiples of this
+    shared_reserve: int = 0  # bytes that the driver takes for each block
+
+    @property
+    def shared_limit(self) -> int:
+        """The bytes that one block may declare."""
+        return 48 << 10 if self.vendor == "nvidia" else 64 << 10
+
+    @property
+    def wave_name(self) -> str:
+        return "warps per SM" if self.vendor == "nvidia" else "waves per SIMD"
+
+    def waves_by_registers(self, registers: int) -> int:
+        granted = -(-max(registers, 1) // self.register_step) * self.register_step
+        return min(self.register_file // granted * self._simds_counted, self.max_waves)
+
+    def register_steps(self) -> dict[int, int]:
+        """For each occupancy, the most registers that a thread may use."""
+        counts = range(self.register_step, min(self.register_file, 512) + 1, self.register_step)
+        most = 512 if self.register_file == 512 and self.vendor == "amd" else 256
+        return {self.waves_by_registers(count): count for count in counts if count <= most}
+
+    def ceilings(self, threads: int, shared_bytes: int, registers: int | None) -> dict[str, int]:
+        """The occupancy that each resource alone would allow. Only whole blocks are resident."""
+        waves, simds = -(-threads // self.lanes), _SIMDS // self._simds_counted
+
+        def resident(blocks: int) -> int:
+            return min(-(-blocks * waves // simds), self.max_waves)
+
+        # On AMD a block of one wave needs no barrier, and barriers are what run out.
+        slots = self.max_blocks if waves > 1 or self.vendor == "nvidia" else self.max_waves * simds
+        found = {"block size": resident(min(self.max_waves * simds // waves, slots))}
+        if shared_bytes:
+            granted = -(-(shared_bytes + self.shared_reserve) // 256) * 256
+            found["shared memory"] = resident(self.shared_pool // granted)
+        if registers is not None:
+            most = self.waves_by_registers(registers)
+            found["registers"] = most - most % waves if self.vendor == "nvidia" else most
+        return found
+
+    @property
+    def _simds_counted(self) -> int:
+        return _SIMDS if self.vendor == "nvidia" else 1
+
+
+_SIMDS = 4  # in an SM, in a compute unit, and in RDNA's pair of them
+
+
+def _nvidia(number: int, warps: int, blocks: int, shared_kib: int) -> Chip:
+    reserve = 1024 if number >= 80 else 0
+    return Chip(f"sm_{number}", "nvidia", 32, warps, blocks, shared_kib << 10, 512, 8, reserve)
+
+
+CHIPS = {
+    chip.name: chip
+    for chip in (
+        _nvidia(50, 64, 32, 64),
+        _nvidia(61, 64, 32, 96),
+        _nvidia(70, 64, 32, 96),
+        _nvidia(75, 32, 16, 64),
+        _nvidia(80, 64, 32, 164),
+        _nvidia(86, 48, 16, 100),
+        _nvidia(89, 48, 24, 100),
+        _nvidia(90, 64, 32, 228),
+        _nvidia(100, 64, 32, 228),
+        _nvidia(120, 48, 24, 100),
+        Chip("gfx906", "amd", 64, 10, 16, 64 << 10, 256, 4),
+        Chip("gfx90a", "amd", 64, 8, 16, 64 << 10, 512, 8),
+        Chip("gfx942", "amd", 64, 8, 16, 64 << 10, 512, 8),
+        Chip("gfx1100", "amd", 32, 16, 32, 128 << 10, 1536, 24),
+    )
+}
+
+
+def chip_of(gpu: Gpu) -> Chip:
+    if gpu.chip not in CHIPS:
+        known = ", ".join(name for name, chip in CHIPS.items() if chip.vendor == gpu.vendor)
+        raise HalideError(f"loopc cannot compile for the GPU {gpu.chip}. It knows: {known}.")
+    return CHIPS[gpu.chip]

@@ -1,0 +1,127 @@
+"""Cut a Program into launches and work for the CPU.
+
+    for c: gpu_block y: gpu_thread x: ...  ->  a loop on the host, with a launch in each turn
+
+As in Halide, a stage with no GPU loop around it or in it runs on the host.
+"""
+
+import weakref
+from itertools import groupby
+
+from loopc.ir import build, index
+from loopc.ir.directives import LoopKind, MemoryType
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import node
+from loopc.ir.extremes import greatest, least
+from loopc.ir.ops import Op
+from loopc.ir.program import (
+    Allocate,
+    Block,
+    For,
+    If,
+    Produce,
+    Program,
+    Role,
+    Statement,
+    Storage,
+    statements,
+)
+from loopc.ir.target import Target
+from loopc.ir.types import I32, INDEX
+from loopc.lower.gpu.chips import Chip, chip_of
+from loopc.lower.gpu.options import chosen_options
+from loopc.lower.gpu.substitution import Substitution
+from loopc.lower.gpu.tasks import (
+    GPU_KINDS,
+    DeviceProgram,
+    HostIf,
+    HostLoop,
+    Space,
+    Task,
+    has_loop,
+    stages_of,
+)
+from loopc.lower.gpu.threads import fuse_threads
+from loopc.schedule.resolved import Resolved
+
+_made: weakref.WeakKeyDictionary[Program, tuple[Chip, DeviceProgram]] = weakref.WeakKeyDictionary()
+
+
+def check_target(resolved: Resolved, target: Target) -> None:
+    """Refuse GPU loops without a GPU, and options that the target has no use for."""
+    chosen_options(target)
+    if target.gpu is not None:
+        return
+    for name, func in resolved.funcs.items():
+        for dim in (dim for stage in func.stages for dim in stage.dims if dim.kind in GPU_KINDS):
+            raise ScheduleError(
+                f"{name}.{dim.name} is a {dim.kind.value} loop, but the target has no GPU. Pass "
+                'target="host-cuda" or "amdgpu-gfx90a"; neither needs a card to plan or to emulate.'
+            )
+
+
+def device_program(program: Program, target: Target) -> DeviceProgram:
+    """Raises if a launch asks for more than the target's GPU has."""
+    assert target.gpu is not None
+    chip, known = chip_of(target.gpu), _made.get(program)
+    if known is None or known[0] is not chip:
+        cutter = _Cutter(chip)
+        tasks = tuple(task for step in program.steps for task in cutter.tasks((step,)))
+        _check_host_storage(program, cutter.spaces)
+        known = _made[program] = chip, DeviceProgram(tasks, cutter.spaces)
+    return known[1]
+
+
+def _check_host_storage(program: Program, inside: dict[Storage, Space]) -> None:
+    made = [x for s in statements(program.steps) if isinstance(s, Allocate) for x in s.storages]
+    for storage in (*program.storages, *made):
+        if storage.memory is MemoryType.GPUShared and storage not in inside:
+            raise ScheduleError(
+                f"{storage.name}.store_in(MemoryType.GPUShared): shared memory belongs to one "
+                f"block, and {storage.name} is stored outside any. Compute it at its consumer's "
+                "innermost gpu_blocks loop."
+            )
+
+
+class _Cutter:
+    def __init__(self, chip: Chip) -> None:
+        self.chip, self.change = chip, Substitution()
+        self.spaces: dict[Storage, Space] = {}
+
+    def tasks(self, block: Block) -> tuple[Task, ...]:
+        out: list[Task] = []
+        for on_gpu, group in groupby(block, lambda s: has_loop(s, *GPU_KINDS)):
+            if on_gpu:
+                out += [task for s in group for task in self._around_launches(s)]
+            elif body := self.change.block(tuple(group)):
+                out.append(Produce(stages_of(body), body))
+        return tuple(out)
+
+    def _around_launches(self, s: Statement) -> tuple[Task, ...]:
+        if isinstance(s, For) and s.kind in GPU_KINDS:
+            return (fuse_threads(s, self.chip, self.change, self.spaces),)
+        if isinstance(s, For):
+            return self._loop(s)
+        if isinstance(s, If):
+            return (HostIf(self.change.exprs((s.condition,))[0], self.tasks(s.body)),)
+        assert isinstance(s, Allocate | Produce)
+        for storage in s.storages if isinstance(s, Allocate) else ():
+            self.change.rebase(storage, role=Role.ROOT)
+        return self.tasks(s.body)
+
+    def _loop(self, loop: For) -> tuple[Task, ...]:
+        """Launches go one at a time, so even a parallel loop around them is serial."""
+        if loop.kind is LoopKind.VECTOR:
+            raise ScheduleError(
+                f"{loop.stage.func}.{loop.name} is vectorized, but has GPU loops inside it. "
+                "Reorder it inside the thread loops."
+            )
+        start, extent = self.change.exprs((loop.min, loop.extent))
+        name = f"\0{loop.depth}"  # no Param is called this
+        first, last = least(loop.min), greatest(index.add(loop.min, loop.extent)) - 1
+        counter = build.cast(INDEX, node(Op.ARG, I32, (), name))
+        counter = index.minimum(index.maximum(counter, index.number(first)), index.number(last))
+        self.change.loops[loop.depth] = start if extent is index.ONE else counter
+        body = self.tasks(loop.body)
+        del self.change.loops[loop.depth]
+        return body if extent is index.ONE else (HostLoop(name, start, extent, body),)
