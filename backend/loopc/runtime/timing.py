@@ -19,7 +19,7 @@ _SAMPLE_SECONDS = 2e-4  # short runs are repeated up to this, so that the call's
 _ENOUGH_SAMPLES = 16
 _PRECISION = 0.01  # sampling may stop early once the interval is this close to the median
 _NOISY_SPREAD = 0.15  # of the middle half of the samples, as a share of their median
-_LEAST_EFFECT = 1.02  # where code and data happen to lie moves a time by about this much
+_LEAST_EFFECT = 1.03  # where code and data happen to lie moves a time by about this much
 
 
 def median_interval(values: Sequence[float], confidence: float) -> tuple[float, float, bool]:
@@ -98,13 +98,14 @@ class Comparison:
         """Samples with the same place were taken back to back, so slow drift cancels."""
         ratios = [second / first for first, second in zip(a, b, strict=True)]
         low, high, sound = median_interval(ratios, 0.99)
+        ratio = statistics.median(ratios)
         verdict: Verdict = "same"
-        if sound and low > _LEAST_EFFECT:
+        if sound and low > 1 and ratio > _LEAST_EFFECT:
             verdict = "slower"
-        elif sound and high < 1 / _LEAST_EFFECT:
+        elif sound and high < 1 and ratio < 1 / _LEAST_EFFECT:
             verdict = "faster"
         timings = (Timing.of(samples, disturbed=disturbed) for samples in (a, b))
-        return cls(statistics.median(ratios), low, high, verdict, *timings)
+        return cls(ratio, low, high, verdict, *timings)
 
     def __str__(self) -> str:
         verdict = "within noise" if self.verdict == "same" else self.verdict
