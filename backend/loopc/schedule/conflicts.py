@@ -64,7 +64,9 @@ class _System:
     def known(self, e: Expr) -> int:
         value = e.value if e.op is Op.CONST else self.constant(e)
         if value is None:
-            raise ScheduleError(f"{self.stage}: its loops depend on a Param that has no value.")
+            raise ScheduleError(
+                f"{self.stage}: its dependences turn on a size or Param that is not known."
+            )
         return int(value)
 
     def term(self, root: Expr, side: int) -> str:

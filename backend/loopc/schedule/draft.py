@@ -33,7 +33,7 @@ MEMORY_TYPES = (
 _SETTINGS = dict.fromkeys(COMPUTE, "compute") | dict.fromkeys(STORE, "store")
 _SETTINGS |= dict.fromkeys(HOIST, "hoist")
 _STORAGE_FIELDS = {"fold_storage": "fold", "align_storage": "align", "bound_storage": "bound"}
-_OF_FINAL_LOOPS = ("atomic", "allow_race_conditions", "compute_with", "prefetch")
+OF_FINAL_LOOPS = ("atomic", "allow_race_conditions", "compute_with", "prefetch")
 
 Factor = Callable[[Any], Expr]
 
@@ -92,7 +92,7 @@ class Draft:
         loops = self.stage(directive.stage)
         if name in _SETTINGS:
             self.levels[_SETTINGS[name]] = directive
-        elif name in _OF_FINAL_LOOPS:
+        elif name in OF_FINAL_LOOPS:
             self.late.append(directive)
         elif name not in OF_FUNCS:
             loops.apply(directive, factor)

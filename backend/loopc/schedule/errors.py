@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from loopc.ir.directives import Directive
 from loopc.ir.errors import ScheduleError
+from loopc.schedule.resolved import Level
 from loopc.schedule.text import call_text
 
 _MOST_LISTED = 24
@@ -15,18 +16,19 @@ class DirectiveError(ScheduleError):
     """A refusal that one directive is to blame for."""
 
     directive: Directive
+    legal: tuple[Level, ...] = ()  # the levels that it could name instead, from the root inwards
 
 
 class Unreadable(ScheduleError):
     """Text that is not part of a schedule. The reader adds the line."""
 
 
-def blame(directive: Directive, reason: str) -> DirectiveError:
+def blame(directive: Directive, reason: str, legal: Iterable[Level] = ()) -> DirectiveError:
     line = f"line {directive.line}: " if directive.line else ""
     call = call_text(directive)
     call = call if len(call) <= _MOST_QUOTED else call[:_MOST_QUOTED] + "...)"
     error = DirectiveError(f"{line}{call}: {reason}")
-    error.directive = directive
+    error.directive, error.legal = directive, tuple(legal)
     return error
 
 

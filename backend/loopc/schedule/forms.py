@@ -183,8 +183,13 @@ def roles(directive: Directive) -> str:
                 return form
             if directive.name in _SPLITTERS and "f" in form.lower():
                 return form + "t"
-    usages = " or ".join(_usage(directive.name, form) for form in FORMS[directive.name])
-    raise blame(directive, f"these arguments do not fit. Write {usages}.")
+    ways = " or ".join(usages(directive.name))
+    raise blame(directive, f"these arguments do not fit. Write {ways}.")
+
+
+def usages(name: str) -> list[str]:
+    """Each way to call a directive, such as `vectorize(loop, factor)`."""
+    return [_usage(name, form) for form in FORMS[name]]
 
 
 def _usage(name: str, form: str) -> str:

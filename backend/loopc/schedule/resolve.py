@@ -1,11 +1,11 @@
 """Replay directives on an algorithm, and make every check that needs no sizes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
-from loopc.ir.algorithm import Algorithm
+from loopc.ir.algorithm import Algorithm, Function
 from loopc.ir.directives import Directive, LoopKind
 from loopc.ir.errors import ScheduleError
 from loopc.ir.expr import Expr
@@ -34,9 +34,11 @@ class Replay:
     reassociated: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, algorithm: Algorithm, directives: Iterable[Directive]) -> "Replay":
+    def of(
+        cls, algorithm: Algorithm, directives: Iterable[Directive], funcs: Mapping[str, Function]
+    ) -> "Replay":
         """`directives` must be in canonical order, where a Func is made before it is scheduled."""
-        self = cls(algorithm, {name: Draft.of(f) for name, f in algorithm.functions.items()})
+        self = cls(algorithm, {name: Draft.of(function) for name, function in funcs.items()})
         for name, run in groupby(directives, lambda directive: directive.stage.func):
             own = list(run)
             if name in self.drafts:
@@ -105,7 +107,7 @@ class Replay:
 def resolve(algorithm: Algorithm, directives: Iterable[Directive]) -> Resolved:
     """The loops and levels that directives come to. Raises a ScheduleError that teaches."""
     directives = bind_names(algorithm, canonical(directives))
-    replay = Replay.of(algorithm, directives)
+    replay = Replay.of(algorithm, directives, algorithm.functions)
     algorithm, funcs = replay.finish()
     late = [directive for name in funcs for directive in replay.drafts[name].late]
     check_fusions(algorithm, funcs, [d for d in late if d.name == "compute_with"])
@@ -126,10 +128,11 @@ def _placed(nest: Nest, name: str, draft: Draft, directives: Iterable[Directive]
     try:
         nest.add(name, schedule.compute)
     except ScheduleError as error:
-        levels = listing(map(level_text, nest.compute_levels(name)))
+        legal = nest.compute_levels(name)
+        levels = listing(map(level_text, legal))
         inline = "" if name in nest.algorithm.outputs else ", or inline"
         reason = f"{error}\n{name} can be computed at: {levels}{inline}."
-        raise blame(draft.levels["compute"], reason) from None
+        raise blame(draft.levels["compute"], reason, legal) from None
     if schedule.compute == INLINE:
         _check_inlined(nest, name, draft, directives)
         return schedule

@@ -1,0 +1,150 @@
+"""What a legal schedule could do instead. Menus and searches ask here.
+
+Every answer comes from the checks that `resolve` makes, so a choice that is offered is not then
+refused, unless for a reason that needs sizes.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from loopc.ir.algorithm import Algorithm, StageId
+from loopc.ir.directives import LoopKind, TailStrategy
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import Expr, evaluate
+from loopc.schedule.associativity import monoid_of
+from loopc.schedule.dependences import check_order
+from loopc.schedule.levels import Nest
+from loopc.schedule.loops import Change, ends, legal_tails
+from loopc.schedule.resolved import INLINE, FuncSchedule, Level, Resolved, StageSchedule
+
+CPU_KINDS = (LoopKind.SERIAL, LoopKind.PARALLEL, LoopKind.VECTOR, LoopKind.UNROLLED)
+
+
+@dataclass(frozen=True)
+class Loop:
+    name: str
+    kind: LoopKind
+    reduction: bool
+    origin: Change | None  # the split, fuse or rename that made it
+    tails: tuple[TailStrategy, ...]  # with which it may be split
+
+
+class Choices:
+    """`constant` evaluates an Expr over shapes and Params. Without it, an RVar whose bounds need
+    them may be reordered or run in parallel only where that is plainly safe.
+    """
+
+    def __init__(
+        self, resolved: Resolved, constant: Callable[[Expr], int | None] = evaluate
+    ) -> None:
+        self.algorithm, self.funcs, self.constant = resolved.algorithm, resolved.funcs, constant
+
+    @cached_property
+    def nest(self) -> Nest:
+        return _nest(self.algorithm, self.funcs)
+
+    def compute_levels(self, func: str) -> list[Level]:
+        """From the root inwards, and then inline. A move may displace the Funcs inside `func`."""
+        inline = [] if func in self.algorithm.outputs else [INLINE]
+        return self.nest.compute_levels(func) + inline
+
+    def store_levels(self, func: str, compute: Level | None = None) -> list[Level]:
+        """From the root in to the compute level, which is the present one unless given."""
+        compute = compute or self.funcs[func].compute
+        if compute == INLINE:
+            return []
+        return self.nest.store_levels(func, self.nest.computed_at(func, compute))
+
+    def hoist_levels(self, func: str) -> list[Level]:
+        schedule = self.funcs[func]
+        if schedule.compute == INLINE:
+            return []
+        stored = self.nest.stored_at(
+            func, self.nest.places[func], schedule.store or schedule.compute
+        )
+        return self.nest.store_levels(func, stored)
+
+    def loops(self, stage: StageId) -> list[Loop]:
+        """From the outermost. An inlined Func with no updates has none."""
+        if self.nest.is_substituted(stage.func):
+            return []
+        schedule = self._stage(stage)
+        origins = {name: change for change in schedule.changes for name in ends(change)[1]}
+        return [
+            Loop(
+                dim.name,
+                dim.kind,
+                dim.reduction,
+                origins.get(dim.name),
+                legal_tails(stage, dim, schedule.changes),
+            )
+            for dim in reversed(schedule.dims)
+        ]
+
+    def kinds(
+        self, stage: StageId, loop: str, among: tuple[LoopKind, ...] = CPU_KINDS
+    ) -> dict[LoopKind, str | None]:
+        """For each kind, why the loop cannot have it, or None if it can."""
+        schedule = self._stage(stage)
+
+        def marked(kind: LoopKind) -> StageSchedule:
+            dims = (replace(dim, kind=kind) if dim.name == loop else dim for dim in schedule.dims)
+            return replace(schedule, dims=tuple(dims))
+
+        return {kind: self.objection(stage, marked(kind)) for kind in among}
+
+    def moves(self, stage: StageId, loop: str) -> dict[int, str | None]:
+        """For one step outwards (1) and inwards (-1), why the loop cannot take it, or None."""
+        schedule = self._stage(stage)
+        place = [dim.name for dim in schedule.dims].index(loop)
+        found: dict[int, str | None] = {}
+        for step, end in ((1, "outermost"), (-1, "innermost")):
+            if 0 <= place + step < len(schedule.dims):
+                dims = list(schedule.dims)
+                dims.insert(place + step, dims.pop(place))
+                found[step] = self.objection(stage, replace(schedule, dims=tuple(dims)))
+            else:
+                found[step] = f"{loop} is already {end}."
+        return found
+
+    def can_rfactor(self, stage: StageId) -> bool:
+        definition = self.algorithm.definition(stage)
+        return bool(definition.rvars) and monoid_of(stage.func, definition) is not None
+
+    def objection(self, stage: StageId, schedule: StageSchedule) -> str | None:
+        """Why a stage cannot have these loops while all else stays as it is, or None."""
+        own = self.funcs[stage.func]
+        stages = (*own.stages[: stage.number], schedule, *own.stages[stage.number + 1 :])
+        try:
+            check_order(
+                self.algorithm.functions[stage.func], stage.number, schedule, {}, self.constant
+            )
+            if stage.func in self._hosts:
+                _nest(self.algorithm, self.funcs | {stage.func: replace(own, stages=stages)})
+        except ScheduleError as error:
+            return str(error)
+        return None
+
+    def _stage(self, stage: StageId) -> StageSchedule:
+        return self.funcs[stage.func].stages[stage.number]
+
+    @cached_property
+    def _hosts(self) -> set[str]:
+        """The Funcs that have other Funcs' loops inside their own."""
+        placed = (name for name in self.funcs if not self.nest.is_substituted(name))
+        return {place.stage.func for name in placed for place in self.nest.places[name] if place}
+
+
+def _nest(algorithm: Algorithm, funcs: Mapping[str, FuncSchedule]) -> Nest:
+    nest = Nest(algorithm, funcs)
+    for name in reversed(algorithm.functions):
+        schedule = funcs[name]
+        try:
+            nest.add(name, schedule.compute)
+            places = nest.places[name]
+            for level, done in ((schedule.store, "computed"), (schedule.hoist, "stored")):
+                places = places if level is None else nest.stored_at(name, places, level, done)
+        except ScheduleError as error:
+            raise ScheduleError(f"{name} would have to move: {error}") from None
+    return nest

@@ -1,0 +1,154 @@
+"""Pure functions from one Schedule to another, for controls, advice and search.
+
+Each takes the algorithm, as its author wrote it, and a Schedule in that algorithm's names. An edit
+replaces what it overrides, so the text stays short. Its result may be illegal: `resolve` says why,
+and `mended` makes the least change that makes it legal.
+"""
+
+from collections.abc import Collection, Iterable
+
+from loopc.ir.algorithm import Algorithm, StageId
+from loopc.ir.directives import Directive
+from loopc.schedule.errors import DirectiveError
+from loopc.schedule.forms import COMPUTE, HOIST, MAKERS, STORE
+from loopc.schedule.loop_edits import (
+    fuse,
+    move,
+    reorder,
+    set_kind,
+    set_split,
+    split,
+    tile,
+    undo,
+)
+from loopc.schedule.resolve import resolve
+from loopc.schedule.resolved import INLINE, ROOT, Level
+from loopc.schedule.value import Schedule, unlocated
+
+__all__ = [
+    "add",
+    "fuse",
+    "mended",
+    "move",
+    "only",
+    "remove",
+    "reorder",
+    "set_compute",
+    "set_directive",
+    "set_hoist",
+    "set_kind",
+    "set_split",
+    "set_store",
+    "split",
+    "tile",
+    "undo",
+    "with_funcs",
+]
+
+
+def _schedule(algorithm: Algorithm, directives: Iterable[Directive]) -> Schedule:
+    return Schedule(unlocated(directives), algorithm=algorithm)
+
+
+def add(algorithm: Algorithm, schedule: Schedule, *directives: Directive) -> Schedule:
+    return _schedule(algorithm, (*schedule.directives, *directives))
+
+
+def set_directive(algorithm: Algorithm, schedule: Schedule, index: int, new: Directive) -> Schedule:
+    old = schedule.directives
+    return _schedule(algorithm, (*old[:index], new, *old[index + 1 :]))
+
+
+def remove(algorithm: Algorithm, schedule: Schedule, index: int) -> Schedule:
+    """Without `schedule.directives[index]`, and without the schedule of any Func that it made."""
+    old = schedule.directives
+    gone = _family(old, [old[index].result or ""])
+    return _schedule(
+        algorithm, (d for at, d in enumerate(old) if at != index and d.stage.func not in gone)
+    )
+
+
+def _family(directives: Iterable[Directive], funcs: Collection[str]) -> set[str]:
+    """The Funcs, with all that directives make from them."""
+    family = set(funcs)
+    for directive in directives:  # canonical order has each Func made before it is used
+        if directive.result and directive.stage.func in family:
+            family.add(directive.result)
+    return family
+
+
+def only(algorithm: Algorithm, schedule: Schedule, funcs: Collection[str]) -> Schedule:
+    """The directives of some Funcs, and of the Funcs made from them."""
+    family = _family(schedule.directives, funcs)
+    return _schedule(algorithm, (d for d in schedule.directives if d.stage.func in family))
+
+
+def with_funcs(
+    algorithm: Algorithm, schedule: Schedule, funcs: Collection[str], source: Schedule
+) -> Schedule:
+    """`funcs` are scheduled as in `source`. An empty `source` resets them."""
+    family = _family(schedule.directives, funcs)
+    kept = [d for d in schedule.directives if d.stage.func not in family]
+    return _schedule(algorithm, (*kept, *only(algorithm, source, funcs).directives))
+
+
+def _level_directive(func: str, names: tuple[str, ...], level: Level) -> Directive:
+    at, root = names[:2]
+    if level in (ROOT, INLINE):
+        return Directive(StageId(func), root if level == ROOT else "compute_inline")
+    host = level.func if level.number is None else StageId(level.func, level.number)
+    return Directive(StageId(func), at, (host, level.var))
+
+
+def _set_level(
+    algorithm: Algorithm, schedule: Schedule, func: str, names: tuple[str, ...], level: Level | None
+) -> Schedule:
+    kept = [d for d in schedule.directives if d.stage.func != func or d.name not in names]
+    return _schedule(algorithm, kept + ([_level_directive(func, names, level)] if level else []))
+
+
+def set_compute(algorithm: Algorithm, schedule: Schedule, func: str, level: Level) -> Schedule:
+    """Inlining a Func also drops the directives that would mean nothing for it."""
+    if level != INLINE:
+        return _set_level(algorithm, schedule, func, COMPUTE, level)
+    own = [d for d in schedule.directives if d.stage.func == func]
+    function = algorithm.functions.get(func)
+    maker = next((d.name for d in schedule.directives if d.result == func), None)
+    has_loops = len(function.definitions) > 1 if function else maker != "in_"
+    dropped = (*COMPUTE, *STORE, *HOIST, "store_in", "compute_with")
+    own = [d for d in own if d.name in MAKERS or (has_loops and d.name not in dropped)]
+    if maker == "clone_in":  # it may have copied another level
+        own.append(_level_directive(func, COMPUTE, INLINE))
+    return _schedule(algorithm, [d for d in schedule.directives if d.stage.func != func] + own)
+
+
+def set_store(algorithm: Algorithm, schedule: Schedule, func: str, level: Level | None) -> Schedule:
+    """None, or the compute level, stores a Func where it is computed."""
+    same = level and _level_directive(func, COMPUTE, level) in schedule.directives
+    return _set_level(algorithm, schedule, func, STORE, None if same else level)
+
+
+def set_hoist(algorithm: Algorithm, schedule: Schedule, func: str, level: Level | None) -> Schedule:
+    return _set_level(algorithm, schedule, func, HOIST, level)
+
+
+def mended(algorithm: Algorithm, schedule: Schedule) -> Schedule:
+    """A legal schedule near this one, as far as `resolve` can tell.
+
+    A Func whose compute level is illegal goes to the innermost legal one. Any other directive that
+    is refused is dropped.
+    """
+    for _ in range(2 * len(schedule.directives) + 1):
+        try:
+            resolve(algorithm, schedule.directives)
+        except DirectiveError as error:
+            culprit = error.directive
+            if error.legal and culprit.name == "compute_at":
+                schedule = set_compute(algorithm, schedule, culprit.stage.func, error.legal[-1])
+            elif culprit in schedule.directives:
+                schedule = remove(algorithm, schedule, schedule.directives.index(culprit))
+            else:
+                raise
+        else:
+            break
+    return schedule

@@ -1,0 +1,268 @@
+"""Edits to the loops of one stage. Each rewrites the stage's directives in their shortest form.
+
+Funcs that are computed or stored at a loop follow it when it is split, fused or renamed.
+"""
+
+from dataclasses import replace
+
+from loopc.ir.algorithm import Algorithm, StageId
+from loopc.ir.directives import Directive, LoopKind, TailStrategy
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import Expr
+from loopc.schedule.draft import OF_FINAL_LOOPS, Draft
+from loopc.schedule.errors import unknown_func
+from loopc.schedule.factors import plain
+from loopc.schedule.forms import OF_FUNCS, renamed
+from loopc.schedule.loops import KINDS, SUFFIXES, Change, ends
+from loopc.schedule.resolve import Replay
+from loopc.schedule.resolved import Dim, Fuse, Split
+from loopc.schedule.spelling import as_factor, short_form, spell
+from loopc.schedule.text import identifier
+from loopc.schedule.value import Schedule, unlocated
+
+Factor = int | Expr
+_SHORT = {KINDS[name]: name for name in SUFFIXES}
+
+
+class _Edit:
+    """A stage's loops, opened for change. What came before its last rfactor or clone is fixed."""
+
+    def __init__(self, algorithm: Algorithm, schedule: Schedule, stage: StageId) -> None:
+        self.algorithm, self.stage = algorithm, stage
+        self.others: list[Directive] = []
+        own: list[Directive] = []
+        for d in unlocated(schedule.directives):
+            if (d.stage, d.name) in ((stage, "rfactor"), (StageId(stage.func), "clone_in")):
+                self.others += [*own, d]
+                own = []
+            elif d.stage == stage and d.name not in OF_FUNCS and d.name not in OF_FINAL_LOOPS:
+                own.append(d)
+            else:
+                self.others.append(d)
+        self.draft = _draft(algorithm, self.others, stage.func)
+        self.draft.expect([d for d in schedule.directives if d.stage.func == stage.func])
+        self.start = self.draft.stage(stage)
+        self.loops = replace(self.start, dims=[*self.start.dims], changes=[*self.start.changes])
+        for directive in own:
+            self.loops.apply(directive, as_factor)
+        self.follow: dict[str, str] = {}  # where whatever was placed at a loop should go
+
+    def name(self, loop: str) -> str:
+        return self.loops.dims[self.loops.find(loop)].name
+
+    def fresh(self, wish: str) -> str:
+        taken = {name for change in self.loops.changes for end in ends(change) for name in end}
+        self.loops.avoid = lambda: {*taken, *self.draft.function.args}
+        return self.loops.fresh(identifier(wish))
+
+    def origin(self, loop: str) -> int:
+        """The place among the changes of the last one that made a loop."""
+        for place in reversed(range(len(self.start.changes), len(self.loops.changes))):
+            if loop in ends(self.loops.changes[place])[1]:
+                return place
+        raise ScheduleError(f"{self.stage} has no split or fuse that makes {loop}.")
+
+    def split(self, loop: str, factor: Factor, tail: TailStrategy) -> tuple[str, str]:
+        """The inner loop keeps the vector and the outer one the threads."""
+        dim = self.loops.dims[self.loops.find(loop)]
+        stem = dim.name.replace(".", "")
+        outer, inner = self.fresh(f"{stem}o"), self.fresh(f"{stem}i")
+        self.loops.split(dim.name, outer, inner, as_factor(plain(factor, positive=True)), tail)
+        outside = dim.kind in (LoopKind.PARALLEL, LoopKind.GPU_BLOCK)
+        self.loops.mark([inner if outside else outer], LoopKind.SERIAL)
+        self.follow[dim.name] = outer if dim.kind is LoopKind.PARALLEL else inner
+        return outer, inner
+
+    def undo(self, place: int) -> None:
+        """Take back a change, and those after it that build on it."""
+        changes = self.loops.changes
+        doomed, made = [], set(ends(changes[place])[1])
+        for later in range(place + 1, len(changes)):
+            sources, results = ends(changes[later])
+            if not made.isdisjoint(sources):
+                doomed.append(later)
+                made = made.difference(sources).union(results)
+        for at in reversed([place, *doomed]):
+            change = changes.pop(at)
+            self.loops.dims = _before(change, self.loops.dims)
+            sources, results = ends(change)
+            moved = dict.fromkeys(results, sources[0])
+            self.follow = moved | {old: moved.get(new, new) for old, new in self.follow.items()}
+
+    def done(self) -> Schedule:
+        changes = self.loops.changes[len(self.start.changes) :]
+        own = spell(self.start, changes, self.loops.dims)
+        return Schedule([*map(self._following, self.others), *own], algorithm=self.algorithm)
+
+    def _following(self, directive: Directive) -> Directive:
+        if directive.stage == self.stage and directive.name in OF_FINAL_LOOPS:
+            return renamed(directive, "v", self.follow)
+        host = directive.args[0] if directive.name in OF_FUNCS and directive.args else None
+        if host == self.stage:
+            return renamed(directive, "h", self.follow)
+        if host != self.stage.func:
+            return directive
+        # A level that names no stage stays while another stage has that loop.
+        others = {
+            d.name for loops in self.draft.loops if loops is not self.start for d in loops.dims
+        }
+        return renamed(directive, "h", {a: b for a, b in self.follow.items() if a not in others})
+
+
+def _draft(algorithm: Algorithm, directives: list[Directive], func: str) -> Draft:
+    """Replay only the directives of a Func and of those that it is made from."""
+    lineage = {func}
+    for directive in reversed(directives):
+        if directive.result in lineage:
+            lineage.add(directive.stage.func)
+    functions = {name: algorithm.functions[name] for name in lineage if name in algorithm.functions}
+    own = [directive for directive in directives if directive.stage.func in lineage]
+    drafts = Replay.of(algorithm, own, functions).drafts
+    if func not in drafts:
+        raise ScheduleError(unknown_func(func, algorithm.functions))
+    return drafts[func]
+
+
+def _before(change: Change, dims: list[Dim]) -> list[Dim]:
+    """The loops as they were before a change. Only an outer loop stays parallel."""
+    sources, made = ends(change)
+    anchor = next((dim for dim in reversed(dims) if dim.name == made[-1]), None)
+    restored: list[Dim] = []
+    for dim in dims:
+        if dim is anchor:
+            parallel = dim.kind is LoopKind.PARALLEL
+            restored += (replace(dim, name=name, kind=LoopKind.SERIAL) for name in sources)
+            if parallel or not isinstance(change, Split | Fuse):
+                restored[-1] = replace(restored[-1], kind=dim.kind)
+        elif dim.name not in made:
+            restored.append(dim)
+    return restored
+
+
+def split(
+    algorithm: Algorithm,
+    schedule: Schedule,
+    stage: StageId,
+    loop: str,
+    factor: Factor,
+    tail: TailStrategy = TailStrategy.Auto,
+) -> Schedule:
+    """y  ->  yo, yi"""
+    edit = _Edit(algorithm, schedule, stage)
+    edit.split(loop, factor, tail)
+    return edit.done()
+
+
+def tile(
+    algorithm: Algorithm,
+    schedule: Schedule,
+    stage: StageId,
+    loops: tuple[str, ...],
+    factors: tuple[Factor, ...],
+    tail: TailStrategy = TailStrategy.Auto,
+) -> Schedule:
+    """y, x  ->  yo, xo, yi, xi, for `loops` (x, y)"""
+    edit = _Edit(algorithm, schedule, stage)
+    pairs = [edit.split(loop, factor, tail) for loop, factor in zip(loops, factors, strict=True)]
+    edit.loops.reorder([inner for _, inner in pairs] + [outer for outer, _ in pairs])
+    return edit.done()
+
+
+def set_split(
+    algorithm: Algorithm,
+    schedule: Schedule,
+    stage: StageId,
+    loop: str,
+    *,
+    factor: Factor | None = None,
+    tail: TailStrategy | None = None,
+) -> Schedule:
+    """Change the last split that made `loop`. Name its inner loop to be sure of which is meant."""
+    edit = _Edit(algorithm, schedule, stage)
+    place = edit.origin(loop)
+    change = edit.loops.changes[place]
+    if not isinstance(change, Split):
+        raise ScheduleError(f"{loop} does not come from a split.")
+    size = change.factor if factor is None else as_factor(plain(factor, positive=True))
+    edit.loops.changes[place] = replace(change, factor=size, tail=tail or change.tail)
+    return edit.done()
+
+
+def undo(algorithm: Algorithm, schedule: Schedule, stage: StageId, loop: str) -> Schedule:
+    """Take back the last split, fuse or rename that made `loop`, and any that build on it."""
+    edit = _Edit(algorithm, schedule, stage)
+    edit.undo(edit.origin(loop))
+    return edit.done()
+
+
+def fuse(
+    algorithm: Algorithm, schedule: Schedule, stage: StageId, inner: str, outer: str
+) -> Schedule:
+    """yo, xo  ->  xo_yo, which is parallel if either was"""
+    edit = _Edit(algorithm, schedule, stage)
+    pair = [edit.loops.dims[edit.loops.find(name)] for name in (inner, outer)]
+    fused = edit.fresh("_".join(dim.name for dim in pair))
+    edit.loops.fuse(inner, outer, fused)
+    if any(dim.kind is LoopKind.PARALLEL for dim in pair):
+        edit.loops.mark([fused], LoopKind.PARALLEL)
+    edit.follow = {dim.name: fused for dim in pair}
+    return edit.done()
+
+
+def move(
+    algorithm: Algorithm, schedule: Schedule, stage: StageId, loop: str, steps: int
+) -> Schedule:
+    """Outwards by `steps`, or inwards if that is negative, as far as there is room."""
+    edit = _Edit(algorithm, schedule, stage)
+    place = edit.loops.find(loop)
+    edit.loops.dims.insert(max(place + steps, 0), edit.loops.dims.pop(place))
+    return edit.done()
+
+
+def reorder(
+    algorithm: Algorithm, schedule: Schedule, stage: StageId, loops: tuple[str, ...]
+) -> Schedule:
+    """`loops` go innermost first."""
+    edit = _Edit(algorithm, schedule, stage)
+    edit.loops.reorder(loops)
+    return edit.done()
+
+
+def set_kind(
+    algorithm: Algorithm,
+    schedule: Schedule,
+    stage: StageId,
+    loop: str,
+    kind: LoopKind,
+    factor: Factor | None = None,
+) -> Schedule:
+    """With a factor this is the short form, as in `vectorize(x, 8)`, and replaces an earlier one.
+
+    The inner loop of a short form exists only for its kind, so making it serial removes it.
+    """
+    edit = _Edit(algorithm, schedule, stage)
+    loops, loop = edit.loops, edit.name(loop)
+    for place in reversed(range(len(edit.start.changes), len(loops.changes))):
+        change = loops.changes[place]
+        if not isinstance(change, Split) or not (form := short_form(change, loops.dims)):
+            continue
+        if change.inner == loop and form != "parallel" and kind is not KINDS[form]:
+            edit.undo(place)
+            if kind is LoopKind.SERIAL:
+                return edit.done()
+            loop, factor = change.old, factor or change.factor
+            break
+        if loop in (change.inner, change.outer) and kind is KINDS[form] and factor is not None:
+            return set_split(algorithm, schedule, stage, change.inner, factor=factor)
+    if factor is None or kind is LoopKind.SERIAL:
+        loops.mark([loop], kind)
+    elif kind in _SHORT:
+        outer = loops.dims[loops.find(loop)].kind
+        loops.mark([loop], LoopKind.SERIAL)
+        loops.apply(Directive(stage, _SHORT[kind], (loop, plain(factor, positive=True))), as_factor)
+        if LoopKind.PARALLEL is outer:
+            loops.mark([loop], outer)
+    else:
+        outer_name, inner = edit.split(loop, factor, TailStrategy.Auto)
+        loops.mark([outer_name if kind is LoopKind.GPU_BLOCK else inner], kind)
+    return edit.done()
