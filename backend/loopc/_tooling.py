@@ -2,6 +2,7 @@
 
 from loopc.api.arguments import bind as bind
 from loopc.api.arguments import output_regions as output_regions
+from loopc.api.constraints import value_of as value_of
 from loopc.api.layouts import is_native as is_native
 from loopc.api.layouts import new_array as new_array
 from loopc.api.profile import Profile as Profile
@@ -30,16 +31,25 @@ from loopc.schedule.choices import Choices as Choices
 from loopc.schedule.dependences import OrderError as OrderError
 from loopc.schedule.fingerprint import fingerprint as fingerprint
 from loopc.schedule.forms import FORMS as FORMS
+from loopc.schedule.forms import OF_FUNCS as OF_FUNCS
+from loopc.schedule.forms import roles as roles
 from loopc.schedule.forms import usages as usages
+from loopc.schedule.forms import without_tail as without_tail
 from loopc.schedule.graph import GraphNode as GraphNode
 from loopc.schedule.graph import stage_graph as stage_graph
 from loopc.schedule.levels import level_text as level_text
+from loopc.schedule.loops import legal_tails as legal_tails
 from loopc.schedule.plain import plain_schedule as plain_schedule
 from loopc.schedule.resolve import resolve as resolve
 from loopc.schedule.resolved import INLINE as INLINE
 from loopc.schedule.resolved import ROOT as ROOT
+from loopc.schedule.resolved import Dim as Dim
+from loopc.schedule.resolved import Fuse as Fuse
 from loopc.schedule.resolved import Level as Level
 from loopc.schedule.resolved import Resolved as Resolved
 from loopc.schedule.resolved import Split as Split
 from loopc.schedule.text import call_text as call_text
+from loopc.schedule.text import method_text as method_text
+from loopc.schedule.text import name_text as name_text
+from loopc.schedule.text import stage_text as stage_text
 from loopc.schedule.value import as_schedule as as_schedule
