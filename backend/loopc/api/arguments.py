@@ -1,7 +1,6 @@
 """Sizes, inputs and outputs as users give them, checked and put in one form."""
 
 import difflib
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +17,10 @@ from loopc.lang.snapshot import Binding
 #: A (min, extent) for each Var of one output.
 Region = tuple[tuple[int, int], ...]
 Number = int | float
+
+# Made once, since `isinstance(x, A | B)` would build the union in every call of a kernel.
+_ARRAYS = (np.ndarray, Buffer, Binding)
+_NUMPY = (np.generic, np.ndarray)
 
 
 def _is_list(value: Any) -> bool:
@@ -86,6 +89,8 @@ def output_regions(algorithm: Algorithm, sizes: Any) -> tuple[Region, ...]:
 
 def as_binding(value: Any, mins: tuple[int, ...] | None = None) -> Binding:
     """A Buffer has its own mins. A plain array takes `mins`, or starts at zero."""
+    if type(value) is np.ndarray and mins and len(mins) == value.ndim:
+        return Binding(value, mins)
     if isinstance(value, Binding):
         return value
     if isinstance(value, Buffer):
@@ -99,15 +104,14 @@ def as_binding(value: Any, mins: tuple[int, ...] | None = None) -> Binding:
 
 def parameter_value(parameter: Parameter, value: Any) -> Number:
     type_ = parameter.type
-    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if isinstance(value, numbers.Real):
+    number = value.item() if isinstance(value, _NUMPY) and value.ndim == 0 else value
+    if isinstance(number, (float, int)):
         low, high = LIMITS[type_]
-        number: Any = value
-        if (abs(number) < 2**1023 or isinstance(number, float)) and (
-            type_.is_float or (low <= number <= high and number == int(number))
-        ):
-            return fit(type_, number)  # type: ignore[no-any-return]
+        if type_.code == "float":
+            if isinstance(number, float) or abs(number) < 2**1023:
+                return float(fit(type_, number))
+        elif low <= number <= high and number == int(number):
+            return int(number)
     raise HalideError(f"The Param {parameter.name} is a {type_}, which cannot hold {value!r}.")
 
 
@@ -121,7 +125,7 @@ def bind(
     arrays, values = dict(inputs), dict(parameters)
     if given is None:
         return arrays, values
-    if not isinstance(given, dict | Mapping):
+    if type(given) is not dict and not isinstance(given, Mapping):
         raise HalideError(
             f"inputs is a dict from names to arrays and numbers, not a {type(given).__name__}. "
             f"The names are: {_names(algorithm)}."
@@ -151,19 +155,24 @@ def _names(algorithm: Algorithm) -> str:
     return ", ".join([*algorithm.inputs, *algorithm.parameters]) or "none"
 
 
-def output_bindings(algorithm: Algorithm, out: Any, regions: Sequence[Region]) -> list[Binding]:
-    """The arrays to fill: one for each element of each output. `regions` supplies their mins."""
-    given = list(out) if isinstance(out, list | tuple) else [out]
-    mins = [
-        tuple([low for low, _ in region])
+def output_mins(algorithm: Algorithm, regions: Sequence[Region]) -> list[tuple[int, ...]]:
+    """For each element of each output."""
+    return [
+        tuple(low for low, _ in region)
         for name, region in zip(algorithm.outputs, regions, strict=True)
-        for _ in algorithm.functions[name].definitions[0].values
+        for _ in algorithm.functions[name].types
     ]
-    if len(given) != len(mins) or not all(
-        isinstance(a, np.ndarray | Buffer | Binding) for a in given
+
+
+def output_bindings(out: Any, mins: list[tuple[int, ...]]) -> list[Binding]:
+    """The arrays to fill: one for each element of each output."""
+    if len(mins) == 1 and isinstance(out, _ARRAYS):
+        return [as_binding(out, mins[0])]
+    if not (
+        isinstance(out, list | tuple)
+        and len(out) == len(mins)
+        and all(isinstance(array, _ARRAYS) for array in out)
     ):
-        raise HalideError(
-            f"out must be {len(mins)} array{'s' * (len(mins) != 1)} or Buffer"
-            f"{'s' * (len(mins) != 1)}, for {', '.join(algorithm.outputs)}."
-        )
-    return [as_binding(array, own) for array, own in zip(given, mins, strict=True)]
+        each = " arrays or Buffers, one for each value of each output"
+        raise HalideError(f"out must be {len(mins)}{each if mins[1:] else ' array or Buffer'}.")
+    return list(map(as_binding, out, mins))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from loopc.api.arguments import declared_range, output_regions
+from loopc.api.arguments import declared_range
 from loopc.api.plan import Plan, lower
 from loopc.api.runner import Runner
 from loopc.ir.algorithm import Algorithm, Dimension
@@ -55,7 +55,7 @@ def realize(out: Any, request: Any, target: Target | str | None = None) -> list[
     if isinstance(request, list) and request and isinstance(request[0], Binding):
         outputs = request
     else:
-        outputs = runner.new_outputs(output_regions(runner.algorithm, request), inputs, parameters)
+        outputs = runner.new_outputs(runner.regions(request), inputs, parameters)
     runner.run(inputs, parameters, outputs)
     return outputs
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from loopc.api.arguments import bind, output_bindings, output_regions
+from loopc.api.arguments import bind, output_bindings, output_mins
 from loopc.api.layouts import Array
 from loopc.api.runner import Call, Runner
 from loopc.ir.errors import HalideError
@@ -31,6 +31,7 @@ class Kernel:
         self, plan: "Plan", *, emulate: bool = False, checkpoint: Checkpoint = carry_on
     ) -> None:
         self.plan = plan
+        self._mins = output_mins(plan.resolved.algorithm, plan.regions)
         self._runner = Runner(plan.resolved, plan.target, plan.cores, patient=True)
         self._executable = self._runner.adopt(plan.program, checkpoint)
 
@@ -45,13 +46,14 @@ class Kernel:
         if inputs is not None:
             arrays, values = bind(runner.algorithm, arrays, values, inputs)
         if sizes is not None:
-            regions = output_regions(runner.algorithm, sizes)
+            regions = runner.regions(sizes)
         if out is None:
             outputs = runner.new_outputs(regions, arrays, values)
+        elif sizes is None:
+            outputs = output_bindings(out, self._mins)
         else:
-            outputs = output_bindings(runner.algorithm, out, regions)
-            if sizes is not None:
-                self._check_shapes(outputs, regions)
+            outputs = output_bindings(out, output_mins(runner.algorithm, regions))
+            self._check_shapes(outputs, regions)
         runner.run(arrays, values, outputs)
         return outputs[0].array if len(outputs) == 1 else tuple([o.array for o in outputs])
 

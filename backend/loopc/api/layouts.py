@@ -1,7 +1,7 @@
 """From arrays to the Layouts that a program is specialised on, and back."""
 
-import math
-from collections.abc import Mapping, Sequence
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,31 @@ from loopc.api.constraints import value_of
 from loopc.ir.algorithm import Algorithm, Dimension
 from loopc.ir.errors import HalideError
 from loopc.ir.layout import Layout, Sizes, dense
+from loopc.ir.text import size_text
 from loopc.ir.types import I32, LIMITS, Type
 from loopc.lang.snapshot import Binding
-from loopc.runtime.memory import POISON, Switches, size_text
+from loopc.runtime.memory import POISON, Switches
 from loopc.runtime.resources import memory_limit
 
 Array = np.ndarray[Any, Any]
+
+_BYTE = np.dtype(np.uint8)
+_word_at = ctypes.c_size_t.from_address
+_OBJECT_HEADER = object.__basicsize__
+
+
+def address_of(array: Array) -> int:
+    """`array.ctypes.data`, six times as fast: NumPy's C interface has it first in every array."""
+    return _word_at(id(array) + _OBJECT_HEADER).value
+
+
+def identify(arrays: Sequence[Binding]) -> tuple[tuple[Any, ...], list[int]]:
+    """What decides the code for these arrays, and where each one starts."""
+    signature, addresses = [], []
+    for array, mins in arrays:
+        signature.append((array.shape, array.strides, array.dtype, mins))
+        addresses.append(address_of(array))
+    return tuple(signature), addresses
 
 
 def check_array(name: str, type_: Type, dimensions: int, binding: Binding) -> None:
@@ -42,7 +61,7 @@ def is_native(array: Array) -> bool:
     """Whether generated code can use the array where it lies."""
     size = array.itemsize
     steps = [s for s, n in zip(array.strides, array.shape, strict=True) if n > 1]
-    return array.dtype.isnative and not any(n % size for n in (array.ctypes.data, *steps))
+    return array.dtype.isnative and not any(n % size for n in (address_of(array), *steps))
 
 
 def _canonical(layout: Layout) -> Layout:
@@ -129,21 +148,30 @@ def planned_sizes(
     return sizes
 
 
-def new_array(name: str, dtype: np.dtype[Any], layout: Layout) -> Array:
-    """Fresh memory with this layout, aligned to a cache line unless it is tiny."""
+def array_maker(name: str, dtype: np.dtype[Any], layout: Layout) -> Callable[[], Array]:
+    """Makes fresh arrays with this layout, aligned to a cache line."""
     shape = layout.extents[::-1]
+    strides = tuple(stride * dtype.itemsize for stride in reversed(layout.strides))
     low, high = byte_span(layout, dtype.itemsize)
-    try:
-        if high - low > memory_limit():
-            raise MemoryError
-        memory = np.empty(high - low + 64, np.uint8)
-    except MemoryError:
-        raise HalideError(
-            f"{name} needs {size_text(math.prod(shape) * dtype.itemsize)} at the sizes "
-            f"{list(layout.extents)}, and this machine has {size_text(memory_limit())}. "
-            "Realize it in pieces, with (min, extent) pairs."
-        ) from None
-    if Switches.poison:
-        memory.fill(POISON)
-    strides = [stride * dtype.itemsize for stride in reversed(layout.strides)]
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64 - low, strides)
+    fits = high - low <= memory_limit()
+
+    def make() -> Array:
+        try:
+            if not fits:
+                raise MemoryError
+            memory = np.empty(high - low + 64, _BYTE)
+        except MemoryError:
+            raise HalideError(
+                f"{name} needs {size_text(high - low)} at the sizes {list(layout.extents)}, and "
+                f"this machine has {size_text(memory_limit())}. Realize it in pieces, with "
+                "(min, extent) pairs."
+            ) from None
+        if Switches.poison:
+            memory.fill(POISON)
+        return np.ndarray(shape, dtype, memory, -address_of(memory) % 64 - low, strides)
+
+    return make
+
+
+def new_array(name: str, dtype: np.dtype[Any], layout: Layout) -> Array:
+    return array_maker(name, dtype, layout)()

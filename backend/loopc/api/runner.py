@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from loopc.api import constraints, layouts
-from loopc.api.arguments import Number, Region
+from loopc.api.arguments import Number, Region, output_regions
 from loopc.api.layouts import Array
 from loopc.ir.errors import HalideError
 from loopc.ir.layout import Layout, Sizes, dense
@@ -34,16 +34,39 @@ class _Route:
     sizes: Sizes
     spans: list[tuple[int, int, int]]  # each array's first and last byte, and its element's size
     fixed: list[tuple[int, str]]  # the place and repr of each Param that the code depends on
-    checked: list[Number] | None  # Params that are known to meet the constraints
+    checked: list[Number] | None = None  # Params that are known to meet the constraints
+    addresses: list[int] | None = None  # the latest that it served
+
+    def serves(self, addresses: list[int], values: list[Number]) -> bool:
+        """Whether the code fits these Params, and the arrays are aligned and apart."""
+        for place, text in self.fixed:
+            if repr(values[place]) != text:
+                return False
+        if addresses == self.addresses:
+            return True
+        taken: list[tuple[int, int]] = []
+        inputs = len(self.sizes.inputs)
+        for address, (low, high, size) in zip(addresses, self.spans, strict=False):
+            if address % size:
+                return False
+            low, high = address + low, address + high
+            if len(taken) >= inputs:
+                for begin, end in taken:
+                    if low < end and begin < high:
+                        return False
+            taken.append((low, high))
+        self.addresses = addresses
+        return True
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     """Everything ready for a run. `arrays` keeps the addresses among `arguments` valid."""
 
     executable: Executable
     arguments: list[Number]
     arrays: list[Binding]
-    copies: list[tuple[Array, Array]]  # outputs that were written elsewhere: (real, stand-in)
+    copies: Sequence[tuple[Array, Array]]  # outputs that are written elsewhere: (real, stand-in)
 
 
 def _remember(table: dict[Any, Any], key: Any, value: Any) -> None:
@@ -65,7 +88,8 @@ class Runner:
         ]
         self._routes: dict[Any, _Route] = {}
         self._executables: dict[Program, Executable] = {}
-        self._recipes: dict[Any, list[tuple[str, np.dtype[Any], Layout]]] = {}
+        self._regions: dict[str, tuple[Region, ...]] = {}
+        self._makers: dict[Any, list[tuple[Callable[[], Array], tuple[int, ...]]]] = {}
         self.latest: Executable | None = None
 
     def build(self, program: Program, checkpoint: Checkpoint = carry_on) -> Executable:
@@ -89,22 +113,33 @@ class Runner:
                 return executable
         return self.adopt(lower_program(self.resolved, sizes, self.target))
 
+    def regions(self, sizes: Any) -> tuple[Region, ...]:
+        """`output_regions`, remembered. The key is text, since 4.0 is no size and yet equals 4."""
+        if type(sizes) is not list and type(sizes) is not tuple:
+            return output_regions(self.algorithm, sizes)
+        if (found := self._regions.get(key := repr(sizes))) is None:
+            _remember(self._regions, key, found := output_regions(self.algorithm, sizes))
+        return found
+
     def new_outputs(
         self,
         regions: tuple[Region, ...],
         inputs: Mapping[str, Binding],
         parameters: Mapping[str, Number],
     ) -> list[Binding]:
-        recipe = self._recipes.get(regions)
-        if recipe is None:
+        makers = self._makers.get(regions)
+        if makers is None:
             sizes = layouts.planned_sizes(self.algorithm, regions, inputs, parameters)
             each = [layout for own in sizes.outputs.values() for layout in own]
-            recipe = [(n, t.dtype, own) for (n, t, _), own in zip(self._outputs, each, strict=True)]
+            makers = [
+                (layouts.array_maker(name, type_.dtype, layout), layout.mins)
+                for (name, type_, _), layout in zip(self._outputs, each, strict=True)
+            ]
             functions = self.algorithm.functions
             strides = (d.stride for name in sizes.outputs for d in functions[name].dimensions)
             if all(stride is None or stride.lo == stride.hi for stride in strides):
-                _remember(self._recipes, regions, recipe)
-        return [Binding(layouts.new_array(n, dtype, own), own.mins) for n, dtype, own in recipe]
+                _remember(self._makers, regions, makers)
+        return [Binding(make(), mins) for make, mins in makers]
 
     def run(
         self,
@@ -112,9 +147,9 @@ class Runner:
         parameters: Mapping[str, Number],
         outputs: Sequence[Binding],
     ) -> None:
-        executable, arguments, _arrays, copies = self.prepare(inputs, parameters, outputs)
-        executable.run(arguments)
-        for real, stand_in in copies:
+        call = self.prepare(inputs, parameters, outputs)
+        call.executable.run(call.arguments)
+        for real, stand_in in call.copies:
             real[...] = stand_in
 
     def prepare(
@@ -123,10 +158,11 @@ class Runner:
         parameters: Mapping[str, Number],
         outputs: Sequence[Binding],
     ) -> Call:
+        """Most of a small call's time goes here, so the usual path does as little as it can."""
         algorithm = self.algorithm
         try:
-            arrays = [inputs[name] for name in algorithm.inputs]
-            values = [parameters[name] for name in algorithm.parameters]
+            arrays = [*map(inputs.__getitem__, algorithm.inputs), *outputs]
+            values = [*map(parameters.__getitem__, algorithm.parameters)]
         except KeyError as missing:
             (name,) = missing.args
             what = "array" if name in algorithm.inputs else "value"
@@ -134,45 +170,24 @@ class Runner:
                 f"{name} has no {what}. Give it one with {name}.set(...), or pass "
                 f"inputs={{{name!r}: ...}}."
             ) from None
-        arrays += outputs
-        route = self._routes.get(_signature(arrays))
-        addresses = [array.ctypes.data for array, _ in arrays]
-        copies: list[tuple[Array, Array]] = []
-        if route is None or not self._serves(route, arrays, addresses, values):
-            given = self._sizes(arrays, values)
-            constraints.check(algorithm, given)
+        signature, addresses = layouts.identify(arrays)
+        route = self._routes.get(signature)
+        for array, _ in outputs:
+            if not array.flags.writeable:
+                route = None
+        copies: Sequence[tuple[Array, Array]] = ()
+        if route is None or not route.serves(addresses, values):
+            constraints.check(algorithm, self._sizes(arrays, values))
             copies = self._make_usable(arrays)
+            signature, addresses = layouts.identify(arrays)
             route = self._route(arrays, values)
-            addresses = [array.ctypes.data for array, _ in arrays]
+            _remember(self._routes, signature, route)
         elif self._constrained and values != route.checked:
             named = dict(zip(algorithm.parameters, values, strict=True))
             constraints.check(algorithm, Sizes(route.sizes.outputs, route.sizes.inputs, named))
             route.checked = values
         self.latest = route.executable
-        return Call(route.executable, addresses + values, arrays, copies)
-
-    def _serves(
-        self, route: _Route, arrays: list[Binding], addresses: list[int], values: list[Number]
-    ) -> bool:
-        """The checks that depend on where the arrays lie, and so must be made at every call."""
-        for place, text in route.fixed:
-            if repr(values[place]) != text:
-                return False
-        first_output = len(self.algorithm.inputs)
-        taken: list[tuple[int, int]] = []
-        for place, (low, high, size) in enumerate(route.spans):
-            address = addresses[place]
-            if address % size:
-                return False
-            low, high = address + low, address + high
-            if place >= first_output:
-                if not arrays[place].array.flags.writeable:
-                    return False
-                for begin, end in taken:
-                    if low < end and begin < high:
-                        return False
-            taken.append((low, high))
-        return True
+        return Call(route.executable, [*addresses, *values], arrays, copies)
 
     def _sizes(self, arrays: list[Binding], values: list[Number]) -> Sizes:
         algorithm, count = self.algorithm, len(self.algorithm.inputs)
@@ -232,11 +247,4 @@ class Runner:
             for place, name in enumerate(self.algorithm.parameters)
             if name in executable.program.fixed
         ]
-        # The constraints were not checked on a stand-in's layout, so no Params count as checked.
-        route = _Route(executable, sizes, spans, fixed, checked=None)
-        _remember(self._routes, _signature(arrays), route)
-        return route
-
-
-def _signature(arrays: list[Binding]) -> tuple[Any, ...]:
-    return tuple([(array.shape, array.strides, array.dtype, mins) for array, mins in arrays])
+        return _Route(executable, sizes, spans, fixed)

@@ -99,7 +99,8 @@ class Buffer(Named):
 
     @staticmethod
     def of(binding: Binding, name: str = "") -> "Buffer":
-        made = Buffer(binding.array, name)
+        made = Buffer.__new__(Buffer)  # each `realize` comes here, with an array known to be fit
+        Named.__init__(made, name, "b")
         made._binding = binding
         return made
 

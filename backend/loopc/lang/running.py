@@ -1,5 +1,6 @@
 """Compiling and running a Func or a Pipeline: the one place where `lang` calls upwards."""
 
+import functools
 from collections.abc import Sequence
 from enum import Enum
 from itertools import accumulate
@@ -19,6 +20,7 @@ class StmtOutputFormat(Enum):
     HTML = 1
 
 
+@functools.cache
 def _jit() -> Any:
     import loopc.api.jit as jit
 
@@ -27,6 +29,10 @@ def _jit() -> Any:
 
 def _buffers(request: Any) -> list[Buffer]:
     """The outputs that a request gives, or none if it gives sizes."""
+    if isinstance(request, Buffer):
+        return [request]
+    if type(request) is list and request and type(request[0]) is int:
+        return []
     listed = request if isinstance(request, list | tuple) else [request]
     if all(isinstance(item, Buffer | np.ndarray) for item in listed):
         return [item if isinstance(item, Buffer) else Buffer(item) for item in listed]
