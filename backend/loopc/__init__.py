@@ -5,6 +5,7 @@ schedule as a value.
 """
 
 from loopc import imageio as imageio
+from loopc.analysis.fields import ScheduleFeatures
 from loopc.api.jit import host_supports_target_device
 from loopc.api.kernel import Kernel, compare
 from loopc.api.plan import Plan, lower
@@ -22,3 +23,4 @@ __all__ += ["Schedule"]
 
 # The names of Halide that loopc lacks are here only to say so, and are not in `__all__`.
 globals().update({name: _absent.Absent(name) for name in _absent.ADVICE})
+__all__ += ["ScheduleFeatures"]

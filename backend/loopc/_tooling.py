@@ -17,11 +17,11 @@ from loopc.ir.ops import Op as Op
 from loopc.ir.precision import widen_reductions as widen_reductions
 from loopc.ir.target import as_target as as_target
 from loopc.ir.text import show_block as show_block
+from loopc.ir.text import size_text as size_text
 from loopc.lang.snapshot import Binding as Binding
 from loopc.lang.snapshot import Snapshot as Snapshot
 from loopc.lang.snapshot import snapshot as snapshot
 from loopc.runtime.memory import poisoned as poisoned
-from loopc.runtime.memory import size_text as size_text
 from loopc.runtime.quiet import timing_lock as timing_lock
 from loopc.runtime.resources import checked_cores as checked_cores
 from loopc.runtime.resources import default_cores as default_cores

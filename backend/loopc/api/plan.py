@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from loopc.api import constraints, layouts
 from loopc.api.arguments import Region, bind, output_regions
@@ -17,6 +18,12 @@ from loopc.runtime.resources import checked_cores
 from loopc.schedule.resolve import resolve
 from loopc.schedule.resolved import Resolved
 from loopc.schedule.value import Schedule, as_schedule
+
+if TYPE_CHECKING:
+    from loopc.analysis.affine.scopes import Scopes
+    from loopc.analysis.fields import ScheduleFeatures
+    from loopc.analysis.loop_nest import LoopNest
+    from loopc.analysis.survey import Survey
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,6 +48,39 @@ class Plan:
     def input_layouts(self) -> Mapping[str, Layout]:
         """An input with neither data nor estimates is laid out over the region that is read."""
         return self.program.sizes.inputs
+
+    @cached_property
+    def survey(self) -> "Survey":
+        from loopc.analysis.survey import Survey
+
+        return Survey(self.lowered)
+
+    @cached_property
+    def loop_nest(self) -> "LoopNest":
+        """The loops with their extents and storage: text by `str`, a picture in a notebook."""
+        from loopc.analysis.loop_nest import loop_nest
+
+        return loop_nest(self.survey)
+
+    @cached_property
+    def features(self) -> "dict[str, ScheduleFeatures]":
+        """The features of each stage, by its name, producers first."""
+        from loopc.analysis.features import Featurizer
+
+        return Featurizer(self.survey, self.target).features()
+
+    @cached_property
+    def scopes(self) -> "Scopes":
+        """The affine scopes, with each value's standing as a symbol, a dimension or neither."""
+        from loopc.analysis.affine.scopes import find_scopes
+
+        return find_scopes(self.program)
+
+    def to_mlir(self) -> str:
+        """An MLIR module: `affine` wherever its rules allow, and `scf` and `memref` elsewhere."""
+        from loopc.codegen.mlir.module import module_text
+
+        return module_text(self.program, fma=self.target.machine.fma)
 
     def compile(self, *, emulate: bool = False, checkpoint: Checkpoint = carry_on) -> Kernel:
         """Generate machine code, or fetch it from the cache.

@@ -14,6 +14,7 @@ from loopc.ir.errors import HalideError
 from loopc.ir.expr import walk
 from loopc.ir.ops import Op
 from loopc.ir.program import Program, Role, Storage, Store, statements
+from loopc.ir.text import size_text
 from loopc.ir.types import INDEX
 from loopc.runtime import memory, timing
 from loopc.runtime.executable import Executable
@@ -67,7 +68,7 @@ class Profile(Mapping[str, StageProfile]):
         lines = [f"{'stage':{width}}  share       time  threads      memory    Gop/s  op/byte"]
         lines += [
             f"{name:{width}} {s.share:6.1%} {timing.duration_text(s.seconds):>10} {s.threads:8.1f} "
-            f"{memory.size_text(s.peak_bytes):>11} {s.rate / 1e9:8.1f} {s.intensity:8.2f}"
+            f"{size_text(s.peak_bytes):>11} {s.rate / 1e9:8.1f} {s.intensity:8.2f}"
             for name, s in self.stages.items()
         ]
         lines.append(

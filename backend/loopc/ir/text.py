@@ -1,5 +1,6 @@
 """Expressions and statements as text for people."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -171,3 +172,8 @@ def _describe(storage: Storage) -> str:
         for d, (low, extent) in enumerate(zip(storage.mins, storage.extents, strict=True))
     )
     return f"{_storage_name(storage)}: {storage.type}[{', '.join(sides)}]"
+
+
+def size_text(size: float) -> str:
+    power = min(int(math.log2(max(size, 1))) // 10, 6)
+    return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB')[power]}"

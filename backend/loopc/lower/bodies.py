@@ -12,7 +12,7 @@ from loopc.ir.types import I32, INDEX, Type
 from loopc.lower.context import Context, Restart
 from loopc.lower.contraction import contracted
 from loopc.lower.tree import Body, Effect, Source
-from loopc.lower.value_ranges import clamp_loads
+from loopc.lower.value_ranges import cap_distances, clamp_loads, distance_operands
 
 #: Operations that repeated inlining may add to one stage. Each Func's first copy is free.
 INLINING_LIMIT = 60_000
@@ -46,6 +46,9 @@ def stage_body(context: Context, stage: StageId, ranges: list[tuple[int, int]]) 
             sides = reads.setdefault(e.value.name, [{} for _ in e.args])
             for side, coordinate in zip(sides, e.args, strict=True):
                 side[_narrowed(coordinate, [] if e in unconditional else limits)] = None
+    inlined: dict[str, list[tuple[Expr, ...]]] = {}
+    for name, args in inliner.inlined:
+        inlined.setdefault(name, []).append(args)
     return Body(
         at,
         values,
@@ -54,6 +57,7 @@ def stage_body(context: Context, stage: StageId, ranges: list[tuple[int, int]]) 
         {name: tuple(map(tuple, sides)) for name, sides in reads.items()},
         tuple((_narrowed(coordinate, limits),) for coordinate in at),
         len(nodes),
+        inlined,
     )
 
 
@@ -69,7 +73,11 @@ def _narrowed(coordinate: Expr, limits: list[Expr]) -> Expr:
         scale, rest = divmod(index.terms(coordinate)[0].get(atom, 0), factor)
         edge = index.sub(coordinate, index.times(limit, scale))
         if scale and not rest and edge.uses in (0, COORDS):
-            result = (index.minimum if scale > 0 else index.maximum)(result, edge)
+            # Where the limit leaves no points, the edge must not drag the region outwards.
+            if scale > 0:
+                result = index.minimum(result, index.maximum(edge, index.number(coordinate.lo)))
+            else:
+                result = index.maximum(result, index.minimum(edge, index.number(coordinate.hi)))
     return result
 
 
@@ -80,6 +88,7 @@ class _Inliner:
         self.inlined: dict[_Call, tuple[Expr, ...]] = {}
         self.cost: dict[str, int] = {}  # of each Func's copies after the first
         self.spent = 0
+        self.distances: dict[Expr, int] = {}  # the most that each `abs` and `absd` can be
 
     def run(self, roots: tuple[Expr, ...], variables: dict[str, Expr]) -> tuple[Expr, ...]:
         """Expand with a stack of generators, since chains of inlined Funcs may be long."""
@@ -122,6 +131,9 @@ class _Inliner:
             args = tuple([made[place] for place in places])
             if op >= Op.FMA or op is Op.CONST:
                 e = build.apply(op, type_, args, value)
+                if type_.code == "uint" and (pair := distance_operands(steps, len(made))):
+                    a, b = made[pair[0]], made[pair[1]]
+                    self.distances[e] = max(a.hi - b.lo, b.hi - a.lo)
             elif op is Op.VAR or op is Op.RVAR:
                 e = variables[value]
             elif op is Op.CALL and value[0] in context.inlined:
@@ -151,7 +163,7 @@ class _Inliner:
     def coordinates(self, name: str, args: list[Expr] | tuple[Expr, ...]) -> tuple[Expr, ...]:
         found = []
         for dimension, arg in enumerate(args):
-            e = build.cast(INDEX, arg)
+            e = build.cast(INDEX, cap_distances(arg, self.distances) if self.distances else arg)
             if e.uses & MEMORY and not self._inside_input(name, dimension, e):
                 e = clamp_loads(self.context, e)
             if e.uses & ARGS and not self._inside_input(name, dimension, e):

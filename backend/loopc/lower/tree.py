@@ -39,6 +39,8 @@ class Body:
     reads: dict[str, tuple[tuple[Expr, ...], ...]]
     writes: tuple[tuple[Expr, ...], ...]
     nodes: int
+    #: For each inlined Func, the distinct points at which it is evaluated.
+    inlined: dict[str, list[tuple[Expr, ...]]]
 
 
 @dataclass(eq=False)

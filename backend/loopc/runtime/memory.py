@@ -1,7 +1,6 @@
 """Room for the buffers that steps pass to each other, and refusal of what cannot fit."""
 
 import contextlib
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from loopc.ir.directives import LoopKind
 from loopc.ir.errors import HalideError, ScheduleError
 from loopc.ir.program import Allocate, Block, For, Program, Role, Storage, children
+from loopc.ir.text import size_text
 from loopc.runtime.resources import memory_limit
 
 POISON = 0xFF  # every float is then a NaN
@@ -76,11 +76,6 @@ def local_bytes(block: Block, cores: int) -> dict[Storage, int]:
             copies = min(cores, copies * max(statement.extent.hi, 1))
         stack.extend((child, copies) for child in children(statement))
     return found
-
-
-def size_text(size: float) -> str:
-    power = min(int(math.log2(max(size, 1))) // 10, 6)
-    return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB')[power]}"
 
 
 def does_not_fit(storage: Storage) -> HalideError:

@@ -1,0 +1,96 @@
+"""Decide where affine scopes open.
+
+The pipeline is one scope. A loop starts another if a value that is fixed while it runs, but is
+not affine in the scope around it, is all that keeps some bound, test or access from being affine:
+
+    for xo:                        for xo:
+      for xi:                ->      scope, with the symbol s = min(8*xo, 12):
+        f[min(8*xo, 12) + xi]          for xi: f[s + xi]
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from loopc.analysis.affine.positions import positioned
+from loopc.analysis.affine.rules import Rules
+from loopc.ir import build, index
+from loopc.ir.directives import LoopKind
+from loopc.ir.expr import MEMORY, Expr, walk
+from loopc.ir.ops import Op
+from loopc.ir.program import (
+    For,
+    If,
+    Prefetch,
+    Produce,
+    Program,
+    Statement,
+    Storage,
+    Store,
+    children,
+    expressions,
+    statements,
+)
+from loopc.ir.types import INDEX
+
+
+class Use(NamedTuple):
+    """An access to `storage`, or else the bounds of a For or the test of an If."""
+
+    statement: Statement
+    values: tuple[Expr, ...]
+    storage: Storage | None = None
+    writes: bool = False
+
+    def is_affine(self, rules: Rules) -> bool:
+        if self.storage is None and isinstance(self.statement, For):
+            return rules.bounds(self.statement) is not None
+        if self.storage is None and isinstance(self.statement, If):
+            return rules.constraints(self.statement.condition) is not None
+        return rules.is_affine(self.values)
+
+
+class Opening(NamedTuple):
+    rules: Rules
+    cause: Use  # which was not affine in the scope around
+
+
+@dataclass(frozen=True)
+class Division:
+    steps: dict[Produce, Rules]  # in order; accesses are positions in their buffers
+    openings: dict[For, Opening]
+    uses: dict[Statement, list[Use]]
+
+
+def _uses(s: Statement) -> Iterator[Use]:
+    if isinstance(s, For):
+        yield Use(s, (s.min, index.add(s.min, s.extent)))
+    elif isinstance(s, If):
+        tests = [test for test in build.conjuncts(s.condition) if test.op in (Op.LE, Op.EQ)]
+        yield Use(s, tuple(test.args[0] for test in tests if test.args[0].type is INDEX))
+    elif isinstance(s, Store):
+        yield Use(s, s.index, s.storages[0], True)
+    elif not isinstance(s, Prefetch):
+        return
+    for e in walk(expressions(s), lambda e: e.uses & MEMORY):
+        if e.op is Op.LOAD:
+            yield Use(s, e.args, e.value)
+
+
+def divide(program: Program) -> Division:
+    steps = {step: Rules(step) for step in map(positioned, program.steps)}
+    uses = {s: list(_uses(s)) for s in statements(tuple(steps))}
+    openings: dict[For, Opening] = {}
+    stack: list[tuple[Statement, Rules, bool]] = [(s, rules, False) for s, rules in steps.items()]
+    while stack:
+        s, rules, in_vector = stack.pop()
+        if isinstance(s, For):
+            # A scope would take a vector apart into its lanes, so only a bound may ask for one.
+            asking = uses[s][:1] if in_vector else [u for t in statements((s,)) for u in uses[t]]
+            inner = Rules(s)
+            helped = (use for use in asking if not use.is_affine(rules) and use.is_affine(inner))
+            if cause := next(helped, None):
+                openings[s], rules = Opening(inner, cause), inner
+            in_vector |= s.kind is LoopKind.VECTOR
+        stack += [(child, rules, in_vector) for child in children(s)]
+    return Division(steps, openings, uses)

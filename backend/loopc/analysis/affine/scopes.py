@@ -1,0 +1,194 @@
+"""`Plan.scopes`: the affine scopes, with a verdict and a reason for each value and access."""
+
+from dataclasses import dataclass, field
+
+from loopc.analysis.affine.division import Opening, Use, divide
+from loopc.analysis.affine.rules import Kind, Rules
+from loopc.ir import index
+from loopc.ir.algorithm import StageId
+from loopc.ir.expr import ARGS, MEMORY, Expr, walk
+from loopc.ir.ops import Op
+from loopc.ir.program import For, If, Produce, Program, Statement, children
+from loopc.ir.text import show
+
+
+@dataclass(frozen=True)
+class Value:
+    """A bound, an index or a term of one."""
+
+    text: str
+    kind: Kind
+    reason: str
+    expr: Expr = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Access:
+    """A load or a store. `text` counts from the start of the buffer."""
+
+    stage: str
+    name: str
+    text: str
+    writes: bool
+    affine: bool
+    reason: str  # empty if it is affine
+
+
+@dataclass(frozen=True)
+class Scope:
+    """`loops` are (stage, loop name) pairs, outermost first, without those of nested scopes."""
+
+    number: int
+    parent: int | None
+    reason: str
+    loops: tuple[tuple[str, str], ...]
+    values: tuple[Value, ...]
+    accesses: tuple[Access, ...]
+
+    @property
+    def title(self) -> str:
+        if self.parent is None:
+            return "scope 0"
+        return f"scope {self.number}, in scope {self.parent}, from {'.'.join(self.loops[0])}"
+
+    def __str__(self) -> str:
+        lines = [f"{self.title}: {self.reason}"]
+        lines += [f"  {v.kind:9}  {v.text}: {v.reason}" for v in self.variables]
+        lines += [
+            f"  not affine: {a.stage} {'writes' if a.writes else 'reads'} {a.text}"
+            for a in self.accesses
+            if not a.affine
+        ]
+        return "\n".join(lines)
+
+    @property
+    def variables(self) -> tuple[Value, ...]:
+        """The values that are neither constants nor sums of others."""
+        return tuple(v for v in self.values if v.expr.op not in (Op.CONST, Op.LINEAR))
+
+
+class Scopes(tuple[Scope, ...]):
+    """Scope 0 is the whole pipeline, and each other comes after the one that holds it."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self))
+
+
+@dataclass
+class _Draft:
+    number: int
+    parent: int | None
+    reason: str
+    loops: dict[tuple[str, str], None] = field(default_factory=dict)
+    values: dict[tuple[str, Kind], Value] = field(default_factory=dict)
+    accesses: dict[Access, None] = field(default_factory=dict)
+
+    def note(self, use: Use, rules: Rules, stage: StageId) -> None:
+        for whole in use.values:
+            for e in (*index.terms(whole)[0], whole):
+                if (key := (show(e), rules.kind(e))) not in self.values:
+                    self.values[key] = Value(*key, _reason(e, rules), e)
+        if use.storage is not None:
+            bad = [e for e in use.values if rules.kind(e) == "neither"]
+            reason = _blame(bad[0], rules) if bad else ""
+            access = Access(str(stage), use.storage.name, _text(use), use.writes, not bad, reason)
+            self.accesses[access] = None
+
+
+def find_scopes(program: Program) -> Scopes:
+    division = divide(program)
+    drafts = [_Draft(0, None, "the whole pipeline")]
+    stack: list[tuple[Statement, Rules, _Draft, StageId]]
+    stack = [(s, rules, drafts[0], s.stages[0]) for s, rules in reversed(division.steps.items())]
+    while stack:
+        s, rules, draft, stage = stack.pop()
+        stage = s.stages[0] if isinstance(s, Produce) else getattr(s, "stage", stage)
+        if isinstance(s, For):
+            if opening := division.openings.get(s):
+                draft = _Draft(len(drafts), draft.number, _why_opened(opening, rules))
+                drafts.append(draft)
+                rules = opening.rules
+            draft.loops[str(stage), s.name] = None
+        for use in division.uses[s]:
+            draft.note(use, rules, stage)
+        stack += [(child, rules, draft, stage) for child in reversed(children(s))]
+    return Scopes(
+        Scope(d.number, d.parent, d.reason, (*d.loops,), (*d.values.values(),), (*d.accesses,))
+        for d in drafts
+    )
+
+
+def _text(use: Use) -> str:
+    if use.storage is not None:
+        return f"{use.storage.name}[{', '.join(map(show, use.values))}]"
+    s = use.statement
+    if isinstance(s, For):
+        return f"the bound of {s.stage}.{s.name}"
+    assert isinstance(s, If)
+    return f"the test {show(s.condition)}"
+
+
+def _why_opened(opening: Opening, around: Rules) -> str:
+    use = opening.cause
+    atoms = [a for e in use.values for a in index.terms(e)[0] if around.kind(a) == "neither"]
+    atom = next((a for a in atoms if opening.rules.kind(a) != "neither"), atoms[0])
+    what = _text(use) if use.storage is None else f"an index of {use.storage.name}"
+    return (
+        f"{_blame(atom, around)}. It is fixed from here on, so as a symbol it makes {what} affine"
+    )
+
+
+def _culprit(e: Expr, rules: Rules) -> Expr:
+    """The part that stops `e` from being affine: a load, or else the first operation to do so."""
+    bad = walk([e], lambda part: rules.kind(part) == "neither")
+    return next((part for part in reversed(bad) if part.op is Op.LOAD), bad[0])
+
+
+def _blame(e: Expr, rules: Rules) -> str:
+    culprit = _culprit(e, rules)
+    return f"{show(culprit)} is {_fault(culprit, rules)}"
+
+
+def _loops_in(e: Expr, rules: Rules) -> str:
+    counters = (c.value for c in walk([e]) if c.op is Op.LOOP and c.value.depth >= rules.depth)
+    return " and ".join(dict.fromkeys(c.label for c in sorted(counters)))
+
+
+def _fault(e: Expr, rules: Rules) -> str:
+    loops = _loops_in(e, rules)
+    match e.op:
+        case Op.LOAD if loops:
+            return f"loaded from {e.value.name} for each {loops}"
+        case Op.LOAD if e.value in rules.written:
+            return f"loaded from {e.value.name}, which these loops write"
+        case Op.LOAD:
+            return f"loaded from {e.value.name} only in some runs, so it cannot be loaded earlier"
+        case Op.MIN | Op.MAX:
+            return f"a {e.op.name.lower()} that changes with {loops}"
+        case Op.MUL:
+            return f"a product of two values that change with {loops}"
+        case Op.DIV | Op.MOD:
+            return "a division by what is not a positive symbol"
+        case Op.CAST:
+            return f"used as {e.type} data, and changes with {loops}"
+    return f"a test that changes with {loops}"
+
+
+def _reason(e: Expr, rules: Rules) -> str:
+    kind = rules.kind(e)
+    if kind == "neither":
+        culprit = _culprit(e, rules)
+        return _fault(culprit, rules) if show(culprit) == show(e) else _blame(e, rules)
+    if e.op is Op.LOOP:
+        where = "of this scope" if kind == "dimension" else "around this scope"
+        return f"the counter of a loop {where}"
+    if kind == "dimension":
+        return f"affine in {_loops_in(e, rules)}"
+    if e.op is Op.CONST:
+        return "a constant"
+    if e.uses & MEMORY:
+        names = dict.fromkeys(part.value.name for part in walk([e]) if part.op is Op.LOAD)
+        return f"loaded from {' and '.join(names)} before the loops of this scope start"
+    if e.uses == ARGS:
+        return "depends on Params alone"
+    return "fixed before the loops of this scope start"

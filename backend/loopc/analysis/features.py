@@ -1,0 +1,284 @@
+"""The features of each stage, from the counts and boxes of a survey.
+
+`Featurizer` works out the fields that every kind of machine has, and the CPU's own. A subclass
+for another machine replaces `stored` and `inlined`, and can sort each `Read` by where it lives.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from loopc.analysis.accesses import count_loads
+from loopc.analysis.fields import ScheduleFeatures
+from loopc.analysis.footprints import Extents, lengths
+from loopc.analysis.survey import Run, Survey
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import OUTERMOST, LoopKind
+from loopc.ir.ops import Op
+from loopc.ir.program import Role, Storage
+from loopc.ir.target import Target
+from loopc.ir.types import BOOL
+from loopc.lower.loops import origins
+from loopc.lower.tree import Loop, Nest, Realization
+
+Values = dict[str, float]
+TASKS = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK)
+
+
+class Size(NamedTuple):
+    bytes: int
+    lines: int  # rows along the innermost dimension of the storage
+    row: int  # bytes in one
+
+
+class Read(NamedTuple):
+    source: Realization | Storage  # a Storage is an input
+    size: Size
+
+
+def size_of(box: Extents, point: int, innermost: int) -> Size:
+    sides = lengths(box)
+    row = sides.pop(innermost) if innermost < len(sides) else 1
+    return Size(math.prod(sides) * row * point, math.prod(sides), row * point)
+
+
+def innermost_dimension(source: Realization | Storage) -> int:
+    if isinstance(source, Realization):
+        if source.storages[0].role is not Role.OUTPUT and source.schedule.storage:
+            return source.function.args.index(source.schedule.storage[0].var)
+        source = source.storages[0]
+    return min(((abs(s), d) for d, s in enumerate(source.strides) if s), default=(0, 0))[1]
+
+
+def root_stage(nest: Nest) -> Nest:
+    while outer := nest.realization.compute.nest:
+        nest = outer
+    return nest
+
+
+def innermost_level(nest: Nest) -> list[Loop]:
+    """The innermost tile: loops outwards until a variable repeats, or one holds more than it."""
+    level: list[Loop] = []
+    seen: set[str] = set()
+    for loop in reversed(nest.loops):
+        if loop.kind is LoopKind.VECTOR:
+            continue
+        variables = origins(nest.schedule, {loop.name})
+        apart = loop.kind not in (LoopKind.SERIAL, LoopKind.UNROLLED) or loop.name == OUTERMOST
+        if apart or variables & seen or (level and (loop.computed or loop.stored)):
+            break
+        level.append(loop)
+        seen |= variables
+    return level
+
+
+class Featurizer:
+    record = ScheduleFeatures
+
+    def __init__(self, survey: Survey, target: Target) -> None:
+        self.survey, self.footprints, self.target = survey, survey.footprints, target
+        self.root = survey.lowered.root
+        self.sources: dict[tuple[Nest, str], Realization] = {
+            (use, r.function.name): r for r in survey.owners.values() for use in r.uses
+        }
+        self.inputs = {s.name: s for s in survey.program.storages if s.role is Role.INPUT}
+
+    def features(self) -> dict[str, ScheduleFeatures]:
+        """For every stage, producers first. One that never runs has zeros."""
+        survey, found = self.survey, {}
+        for name, function in survey.algorithm.functions.items():
+            for stage in function.stages:
+                values: Values = {
+                    "points_computed_minimum": survey.minimum[stage],
+                    "working_set_at_root": self.working_sets[self.root],
+                }
+                if stage in survey.by_stage:
+                    values |= self.stored(survey.by_stage[stage])
+                elif name in survey.inlined:
+                    values |= self.inlined(name, survey.inlined[name])
+                # Calls along a chain of inlined stencils multiply past what a float can hold.
+                found[str(stage)] = self.record(**{k: min(v, 1e300) for k, v in values.items()})
+        return found
+
+    def size(self, source: Realization | Storage, box: Extents) -> Size:
+        storages = source.storages if isinstance(source, Realization) else (source,)
+        return size_of(box, sum(s.type.bytes for s in storages), innermost_dimension(source))
+
+    def held(self, r: Realization, site: Loop) -> Size:
+        return self.size(r, self.footprints.held(r, site))
+
+    @cached_property
+    def working_sets(self) -> Counter[Loop]:
+        """For each loop, the production regions of the Funcs stored at it or further in."""
+        totals: Counter[Loop] = Counter()
+        for r in self.survey.owners.values():
+            totals.update(dict.fromkeys(r.store.path, self.held(r, r.compute).bytes))
+        return totals
+
+    def producers(self, nest: Nest) -> dict[str, Realization | Storage]:
+        names = (name for name in nest.body.reads if name != nest.stage.func)
+        return {name: self.inputs.get(name) or self.sources[nest, name] for name in names}
+
+    def reads(self, nest: Nest, site: Loop) -> list[Read]:
+        """A box for each producer, as read by all that runs in one iteration of a site.
+
+        A producer that is allocated several times in there gives the box of one allocation.
+        """
+        found = []
+        for name, source in self.producers(nest).items():
+            if isinstance(source, Realization) and self._is_remade(source, site):
+                found.append(Read(source, self.held(source, source.store)))
+            else:
+                box = self.footprints.read_inside(name, site) or ()
+                found.append(Read(source, self.size(source, box)))
+        return found
+
+    def _is_remade(self, r: Realization, site: Loop) -> bool:
+        return any(self.footprints.trips(loop) > 1 for loop in r.store.path[site.depth + 2 :])
+
+    def allocations_read(self, nest: Nest) -> list[Read]:
+        """The whole box of each producer, where it is computed."""
+        found = []
+        for name, source in self.producers(nest).items():
+            if isinstance(source, Realization):
+                found.append(Read(source, self.held(source, source.compute)))
+            else:
+                box = self.footprints.read_inside(name, self.root) or ()
+                found.append(Read(source, self.size(source, box)))
+        return found
+
+    def reads_per_vector(self, nest: Nest) -> list[Read]:
+        lanes = [loop for loop in nest.loops if loop.kind is LoopKind.VECTOR]
+        site = nest.loops[-1 - len(lanes)]
+        if lanes == nest.loops[len(nest.loops) - len(lanes) :] and site.computed:
+            return self.reads(nest, site)
+        domain = self.footprints.swept(nest, lanes)
+        return [
+            Read(source, self.size(source, self.footprints.around(nest.body.reads[name], domain)))
+            for name, source in self.producers(nest).items()
+        ]
+
+    def task(self, nest: Nest) -> Loop:
+        """The loop of which one iteration is a task. A serial stage is one task."""
+        return next((loop for loop in reversed(nest.loops) if loop.kind in TASKS), nest.loops[0])
+
+    def reads_per_task(self, nest: Nest) -> list[Read]:
+        """What one task of a root stage, and all inside it, takes from inputs and root buffers."""
+        if nest.realization.compute is not self.root:
+            return []
+        site = self.task(nest)
+        sources = self.producers(nest)
+        for r in self.footprints.inside(site):
+            for inner in r.nests:
+                sources |= self.producers(inner)
+        return [
+            Read(source, self.size(source, self.footprints.read_inside(name, site) or ()))
+            for name, source in sources.items()
+            if isinstance(source, Storage) or source.store is self.root
+        ]
+
+    def written_per_task(self, nest: Nest) -> Size:
+        r = nest.realization
+        if r.compute is not self.root:
+            return self.held(r, r.store)
+        written = self.footprints.around(
+            nest.body.writes, self.footprints.domain(nest, self.task(nest))
+        )
+        args = self.survey.algorithm.definition(nest.stage).args
+        sides = zip(args, written, self.footprints.held(r, self.root), strict=True)
+        return self.size(r, tuple(part if a.op is Op.VAR else whole for a, part, whole in sides))
+
+    def native_lanes(self, stage: StageId) -> int:
+        types = {e.type for e in self.survey.algorithm.definition(stage).nodes} - {BOOL}
+        return self.target.machine.vector_bytes // min((t.bytes for t in types), default=4)
+
+    def pure_extent(self, nest: Nest) -> int:
+        return self._trips(loop for loop in innermost_level(nest) if not loop.reduction)
+
+    def _trips(self, loops: Iterable[Loop]) -> int:
+        return math.prod(map(self.footprints.trips, loops))
+
+    def common(self, runs: list[Run]) -> Values:
+        """The fields of every machine. Counts add up over runs; the largest run gives the rest."""
+        survey, nest = self.survey, runs[0].nest
+        r, sets = nest.realization, self.working_sets
+        allocations = sum(survey.allocations[run.nest.realization] for run in runs)
+        productions, points = sum(x.productions for x in runs), sum(x.points for x in runs)
+        per_task = self.reads_per_task(nest)
+        values: Values = {
+            "num_realizations": allocations,
+            "num_productions": productions,
+            "points_computed_per_realization": points / max(allocations, 1),
+            "points_computed_per_production": points / max(productions, 1),
+            "points_computed_total": points,
+            "innermost_loop_extent": self._trips(innermost_level(nest)),
+            "innermost_pure_loop_extent": self.pure_extent(nest),
+            "unrolled_loop_extent": survey.trips(nest, LoopKind.UNROLLED),
+            "inner_parallelism": survey.trips(nest, *TASKS),
+            "outer_parallelism": survey.trips(nest, *TASKS, own=False),
+            "num_scalars": sum(run.scalars for run in runs),
+            "unique_bytes_read_per_task": sum(read.size.bytes for read in per_task),
+            "unique_lines_read_per_task": sum(read.size.lines for read in per_task),
+            "working_set": sets[nest.loops[0]],
+            "working_set_at_task": sets[root_stage(nest).loops[0]],
+            "working_set_at_production": sets[r.compute],
+            "working_set_at_realization": sets[r.store],
+        }
+        for where, size in (
+            ("realization", self.held(r, r.store)),
+            ("production", self.held(r, r.compute)),
+            ("root", self.size(r, survey.root_boxes[nest.stage.func])),
+        ):
+            values |= {f"bytes_at_{where}": size.bytes, f"innermost_bytes_at_{where}": size.row}
+        return values
+
+    def own_read(self, nest: Nest) -> list[Read]:
+        """An update is taken to read all that the earlier stages made for it."""
+        r = nest.realization
+        return [Read(r, self.held(r, r.compute))] if nest.stage.number else []
+
+    def stored(self, runs: list[Run]) -> Values:
+        run, nest = runs[0], runs[0].nest
+        reads = self.reads(nest, nest.realization.store) + self.own_read(nest)
+        whole = self.allocations_read(nest) + self.own_read(nest)
+        per_vector, written = self.reads_per_vector(nest), self.written_per_task(nest)
+        loads = count_loads(self.survey, run)
+        return self.common(runs) | {
+            "unique_bytes_read_per_realization": sum(read.size.bytes for read in reads),
+            "unique_lines_read_per_realization": sum(read.size.lines for read in reads),
+            "allocation_bytes_read_per_realization": sum(read.size.bytes for read in whole),
+            "vector_size": run.lanes,
+            "native_vector_size": self.native_lanes(nest.stage),
+            "num_vectors": sum(run.vectors for run in runs),
+            "scalar_loads_per_vector": loads.broadcasts + run.lanes * sum(loads.gathered.values()),
+            "vector_loads_per_vector": loads.vectors,
+            "scalar_loads_per_scalar": loads.each_point,
+            "bytes_at_task": written.bytes,
+            "innermost_bytes_at_task": written.row,
+            "unique_bytes_read_per_vector": sum(read.size.bytes for read in per_vector),
+            "unique_lines_read_per_vector": sum(read.size.lines for read in per_vector),
+        }
+
+    def common_inlined(self, name: str, hosts: dict[Run, int]) -> Values:
+        """`hosts` are the stages that it is inlined into, with the calls for each point."""
+        survey, last = self.survey, list(hosts)[-1].nest
+        point = sum(t.bytes for t in survey.algorithm.functions[name].types)
+        size = size_of(survey.root_boxes[name], point, innermost_dimension(last.realization))
+        return {
+            "inlined_calls": sum(calls * run.points for run, calls in hosts.items()),
+            "num_scalars": sum(calls * run.scalars for run, calls in hosts.items()),
+            "bytes_at_root": size.bytes,
+            "innermost_bytes_at_root": size.row,
+            "innermost_pure_loop_extent": min(self.pure_extent(run.nest) for run in hosts),
+            "inner_parallelism": 1,
+            "outer_parallelism": survey.trips(last, *TASKS) * survey.trips(last, *TASKS, own=False),
+        }
+
+    def inlined(self, name: str, hosts: dict[Run, int]) -> Values:
+        return self.common_inlined(name, hosts) | {
+            "num_vectors": sum(calls * run.vectors for run, calls in hosts.items()),
+            "vector_size": min(run.lanes for run in hosts),
+            "native_vector_size": self.native_lanes(list(hosts)[-1].nest.stage),
+        }

@@ -1,0 +1,228 @@
+"""The loops of a program as rows for people to read, with storage, sliding and recomputation."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from loopc.analysis.survey import Survey
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import OUTERMOST, LoopKind, MemoryType
+from loopc.ir.expr import Expr
+from loopc.ir.extremes import greatest
+from loopc.ir.ops import Op
+from loopc.ir.program import (
+    Allocate,
+    Block,
+    For,
+    If,
+    Prefetch,
+    Produce,
+    Role,
+    Statement,
+    Store,
+    children,
+    statements,
+)
+from loopc.ir.text import size_text
+from loopc.lower.tree import Realization
+
+#: From here on, recomputation is shown as a warning.
+_WASTEFUL = 2.0
+_MOST_NAMES = 4
+_WORDS = {LoopKind.VECTOR: "vector"}
+
+
+@dataclass(frozen=True)
+class Remark:
+    text: str
+    tone: Literal["plain", "good", "warning"] = "plain"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line. `kind` is "store", "compute", "prefetch", or the word that starts a loop."""
+
+    depth: int
+    kind: str
+    name: str
+    func: str
+    stage: str
+    extent: str = ""  # "×48", or "×≤48" if it varies
+    vector: str = ""  # the vector loop directly inside this one
+    remarks: tuple[Remark, ...] = ()
+
+    def __str__(self) -> str:
+        head = " ".join(filter(None, (self.kind, self.name, self.extent)))
+        head += f" · {self.vector}" if self.vector else ""
+        remarks = ", ".join(remark.text for remark in self.remarks)
+        return f"{'│ ' * self.depth}{head}  {remarks}".rstrip()
+
+
+@dataclass(frozen=True, repr=False)
+class LoopNest:
+    """Rows in the order in which they run. `str` gives text, and a notebook shows a picture."""
+
+    rows: tuple[Row, ...]
+    funcs: tuple[str, ...]  # of the whole algorithm, so that colours outlast a change of schedule
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.rows))
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def html(
+        self,
+        *,
+        previous: "LoopNest | None" = None,
+        colors: Mapping[str, str] | None = None,
+        selected: str | None = None,
+    ) -> str:
+        """Rows that differ from `previous` are highlighted. `colors` and `selected` go by Func."""
+        from loopc.analysis.loop_nest_html import picture
+
+        return picture(self, previous, colors or {}, selected)
+
+    def _repr_html_(self) -> str:
+        return self.html()
+
+
+def loop_nest(survey: Survey) -> LoopNest:
+    rows = _Rows(survey)
+    for step in survey.program.steps:
+        rows.step(step)
+    return LoopNest(tuple(rows.rows), tuple(survey.algorithm.functions))
+
+
+def _extent(e: Expr, less: int = 0) -> str:
+    return f"×{'' if e.op is Op.CONST else '≤'}{greatest(e) - less}"
+
+
+def _unwrapped(block: Block) -> Iterator[Statement]:
+    """The statements of a block, seen through guards and the loop that wraps every stage."""
+    for s in block:
+        if isinstance(s, If) or (isinstance(s, For) and _is_wrapper(s)):
+            yield from _unwrapped(children(s))
+        elif isinstance(s, For | Allocate | Produce | Store):
+            yield s
+
+
+def _is_wrapper(loop: For) -> bool:
+    return loop.name == OUTERMOST and loop.kind is LoopKind.SERIAL
+
+
+class _Rows:
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.rows: list[Row] = []
+        self.shown: set[Realization] = set()
+        self.stores: Counter[Statement] = Counter()  # how many lie inside each statement
+        for s in reversed(list(statements(survey.program.steps))):
+            self.stores[s] = isinstance(s, Store) + sum(self.stores[c] for c in children(s))
+
+    def step(self, step: Produce) -> None:
+        for stage in step.stages:
+            for r in self.survey.lowered.realizations.get(stage.func, ()):
+                if r.storages[0].role is not Role.LOCAL and r not in self.shown:
+                    self._storage(r, 0)
+        self._block((step,), 0)
+
+    def _add(self, depth: int, kind: str, name: str, stage: StageId, *rest: object) -> None:
+        self.rows.append(Row(depth, kind, name, stage.func, str(stage), *rest))  # type: ignore[arg-type]
+
+    def _block(self, block: Block, depth: int) -> None:
+        for s in _unwrapped(block):
+            inner = list(statements((s,))) if self.stores[s] <= 1 else []
+            if isinstance(s, Allocate):
+                for storage in s.storages:
+                    if storage in self.survey.owners:
+                        self._storage(self.survey.owners[storage], depth)
+                self._block(s.body, depth)
+            elif stores := [x for x in inner if isinstance(x, Store)]:
+                self._compute(stores[0], depth)
+                self._own_loops((s,), depth + 1)
+            elif isinstance(s, For) and self.stores[s]:
+                self._loop(s, f"{s.stage}.{s.name}", depth)
+                self._block(s.body, depth + 1)
+            elif isinstance(s, For):
+                self._prefetch(s, depth)
+            else:
+                self._block(children(s), depth)
+
+    def _own_loops(self, block: Block, depth: int) -> None:
+        """Loops that hold one stage alone. One that runs once says nothing, and is left out."""
+        for s in _unwrapped(block):
+            if not isinstance(s, For) or (s.extent.hi == 1 and s.kind is LoopKind.SERIAL):
+                self._own_loops(children(s), depth)
+            elif not self.stores[s]:
+                self._prefetch(s, depth)
+            else:
+                lanes = next(_unwrapped(s.body))
+                if (
+                    isinstance(lanes, For)
+                    and lanes.kind is LoopKind.VECTOR
+                    and s.kind is not LoopKind.VECTOR
+                ):
+                    named = "" if lanes.name.startswith(f"{s.name}_vec") else f"{lanes.name} ×"
+                    self._loop(s, s.name, depth, f"vector {named}{lanes.extent.value}")
+                    self._own_loops(lanes.body, depth + 1)
+                else:
+                    self._loop(s, s.name, depth)
+                    self._own_loops(s.body, depth + 1)
+
+    def _loop(self, loop: For, name: str, depth: int, vector: str = "") -> None:
+        warm_up = -loop.min.lo
+        remarks = (Remark(f"and {warm_up} more to warm up"),) if warm_up > 0 else ()
+        word = _WORDS.get(loop.kind, loop.kind.value)
+        self._add(depth, word, name, loop.stage, _extent(loop.extent, warm_up), vector, remarks)
+
+    def _prefetch(self, loop: For, depth: int) -> None:
+        for s in statements((loop,)):
+            if isinstance(s, Prefetch):
+                self._add(depth, "prefetch", s.storage.name, loop.stage)
+
+    def _storage(self, r: Realization, depth: int) -> None:
+        self.shown.add(r)
+        first, name = r.storages[0], r.function.name
+        remarks = [Remark("×".join(map(str, first.extents)) or "one point")]
+        if first.folded:
+            along = " and ".join(r.function.args[d] for d in sorted(first.folded))
+            remarks.append(Remark(f"folded along {along}", "good"))
+        remarks.append(Remark(size_text(sum(storage.bytes for storage in r.storages))))
+        if first.role is Role.OUTPUT:
+            remarks.append(Remark("output"))
+        elif first.memory is not MemoryType.Auto:
+            remarks.append(Remark(f"in {first.memory.name}"))
+        self._add(depth, "store", name, StageId(name), "", "", tuple(remarks))
+
+    def _compute(self, store: Store, depth: int) -> None:
+        survey, stage = self.survey, store.stage
+        remarks = [Remark("cropped to the output")]
+        if nest := survey.nest_of(store):
+            r, remarks = nest.realization, []
+            if slides := dict.fromkeys(r.function.args[d] for _, d in r.slides):
+                remarks.append(Remark(f"slides along {' and '.join(slides)}", "good"))
+            if (waste := survey.recomputation(stage)) >= 1.005:
+                text = f"{_times(waste)} the least work"
+                remarks.append(Remark(text, "warning" if waste >= _WASTEFUL else "plain"))
+            if names := survey.inlined_into(nest):
+                remarks.append(self._inlining(names))
+        self._add(depth, "compute", str(stage), stage, "", "", tuple(remarks))
+
+    def _inlining(self, names: list[str]) -> Remark:
+        survey, parts, worst = self.survey, [], 1.0
+        for name in names[:_MOST_NAMES]:
+            # A boundary condition or a plain copy does no work that could be repeated.
+            function = survey.algorithm.functions[name]
+            copies = all(e.op in (Op.CALL, Op.READ) for e in function.definitions[0].values)
+            waste = 1 if copies or function.boundary else survey.recomputation(StageId(name))
+            parts.append(f"{name} ({_times(waste)})" if waste >= 1.005 else name)
+            worst = max(worst, waste)
+        more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+        text = f"inlines {', '.join(parts)}{more}"
+        return Remark(text, "warning" if worst >= _WASTEFUL else "plain")
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"

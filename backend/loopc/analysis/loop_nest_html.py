@@ -1,0 +1,61 @@
+"""A loop nest as HTML, with no script, in the colours of JupyterLab's theme."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from difflib import SequenceMatcher
+from functools import cache
+from html import escape
+from importlib.resources import files
+
+from loopc.analysis.loop_nest import LoopNest, Row
+
+#: Bars and swatches only: text keeps the theme's colour, so it can be read on light and dark.
+_PALETTE = ("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f")
+_COLOR = re.compile(r"[\w#(),.% -]+")
+
+
+@cache
+def _style() -> str:
+    return files(__package__).joinpath("loop_nest.css").read_text(encoding="utf-8")
+
+
+def _changed(nest: LoopNest, previous: LoopNest | None) -> set[int]:
+    """The places of the rows that are new. A row that was only pushed deeper is not."""
+    if previous is None:
+        return set()
+    old, new = ([replace(row, depth=0) for row in side.rows] for side in (previous, nest))
+    blocks = SequenceMatcher(None, old, new).get_matching_blocks()
+    return set(range(len(new))) - {b + n for _, b, size in blocks for n in range(size)}
+
+
+def _span(style: str, text: str) -> str:
+    return f'<span class="{style}">{escape(text)}</span> ' if text else ""
+
+
+def _line(row: Row) -> str:
+    parts = [_span(f"ln-word ln-{row.kind}", row.kind), _span("ln-name", row.name)]
+    parts += [_span("ln-extent", row.extent), _span("ln-word ln-vector", row.vector)]
+    parts += [_span(f"ln-remark ln-{remark.tone}", remark.text) for remark in row.remarks]
+    return "".join(parts)
+
+
+def picture(
+    nest: LoopNest, previous: LoopNest | None, colors: Mapping[str, str], selected: str | None
+) -> str:
+    paints = {name: _PALETTE[n % len(_PALETTE)] for n, name in enumerate(nest.funcs)}
+    paints |= {name: color for name, color in colors.items() if _COLOR.fullmatch(color)}
+    changed, bars, lines = _changed(nest, previous), list[str](), []
+    for place, row in enumerate(nest.rows):
+        del bars[row.depth :]
+        paint = f'style="--ln-func:{paints[row.func]}"'
+        style = "ln-row" + " ln-changed" * (place in changed)
+        style += " ln-selected" * (row.func == selected)
+        lines.append(
+            f'<div class="{style}" role="listitem" aria-level="{row.depth + 1}" {paint} '
+            f'data-func="{escape(row.func)}" data-stage="{escape(row.stage)}">'
+            f'{"".join(bars)}<span class="ln-text">{_line(row)}</span></div>'
+        )
+        bars.append(f'<span class="ln-bar" {paint}></span>')
+    opening = '<div class="loopc-nest" role="list" aria-label="Loop nest">'
+    return f"<style>{_style()}</style>{opening}{''.join(lines)}</div>"
