@@ -26,6 +26,8 @@ os.register_at_fork(
 )
 binding.initialize_all_targets()
 binding.initialize_all_asmprinters()
+# A tight loop that happens to straddle a cache line can run at half the speed.
+binding.set_option("loopc", "--x86-experimental-pref-innermost-loop-alignment=6")
 
 
 class _Toolchain:

@@ -97,14 +97,20 @@ class Memory:
         f, base = self.f, self.address(storage, where.base)
         if where.scattered is index.ZERO:
             return [self._at(storage, base, step) for step in where.steps]
-        offsets, pointers = self.value(where.scattered), []
-        widen = "zext" if where.scattered.lo >= 0 else "sext"
-        for lane, step in enumerate(where.steps):
-            moved = f.offset(
-                base, stored_type(storage), f.convert(widen, f.lane(offsets, lane), "i64")
-            )
-            pointers.append(self._at(storage, moved, step))
-        return pointers
+        offsets = self._each_lane(where.scattered)
+        moved = [f.offset(base, stored_type(storage), offset) for offset in offsets]
+        return [self._at(storage, at, step) for at, step in zip(moved, where.steps, strict=True)]
+
+    def _each_lane(self, offset: Expr) -> list[Value]:
+        """An offset that is itself just loaded comes faster from memory than out of a register."""
+        load = offset.args[0] if offset.op is Op.CAST else offset
+        if load.op is Op.LOAD and load.type.code in ("int", "uint"):
+            where = spread(load.args[0], self.bit, self.lanes)
+            self.flush(load.value)
+            lanes = [self._read(load.value, p, 0) for p in self._lane_pointers(load.value, where)]
+        else:
+            lanes = [self.f.lane(self.value(offset), lane) for lane in range(self.lanes)]
+        return [self.f.convert("zext" if offset.lo >= 0 else "sext", n, "i64") for n in lanes]
 
     def _load_span(self, storage: Storage, where: Spread) -> Value:
         """Load the stretch that the lanes lie in, and shuffle them out of it."""

@@ -4,6 +4,8 @@ for r: f[x] += g[r]        ->        t = f[x];  for r: t += g[r];  f[x] = t
 """
 
 from dataclasses import replace
+from functools import partial
+from typing import TypeGuard
 
 from loopc.codegen.passes.mapping import map_block, remembering, with_body
 from loopc.ir import build, index
@@ -26,29 +28,49 @@ from loopc.ir.program import (
 _MOST_POINTS = 64
 
 
-def promote(block: Block, vector: For | None = None, *, contended: bool = False) -> Block:
-    """For unrolled statements. `vector` is the vector loop around the block."""
+def promote(block: Block) -> Block:
+    """For unrolled statements. A local buffer with only constant offsets is left to SROA."""
+    inside = list(statements(block))
+    if not any(isinstance(s, For) and s.reduction for s in inside):
+        return block
+    lanes = sum({index.loop_bit(s.depth) for s in inside if _is_vector(s)})
+    serial = sum(
+        {index.loop_bit(s.depth) for s in inside if isinstance(s, For) and not _is_vector(s)}
+    )
+    in_memory = {
+        storage
+        for storage, offset in _accesses(inside)
+        if storage.role is not Role.LOCAL or offset.uses & (~lanes | serial)
+    }
+    return _promote(block, None, in_memory)
+
+
+def _is_vector(s: Statement) -> TypeGuard[For]:
+    return isinstance(s, For) and s.kind is LoopKind.VECTOR
+
+
+def _accesses(inside: list[Statement]) -> list[tuple[Storage, Expr]]:
+    stores = [s for s in inside if isinstance(s, Store)]
+    loads = walk([e for s in inside for e in expressions(s)], lambda e: e.uses & MEMORY)
+    writes = [pair for s in stores for pair in zip(s.storages, s.index, strict=True)]
+    return writes + [(e.value, e.args[0]) for e in loads if e.op is Op.LOAD]
+
+
+def _promote(block: Block, vector: For | None, wanted: set[Storage]) -> Block:
+    """`vector` is the vector loop around the block."""
     out: list[Statement] = []
     for s in block:
-        if not isinstance(s, For):
-            out.append(with_body(s, lambda body: promote(body, vector, contended=contended)))
-        elif (
-            s.kind is LoopKind.SERIAL
-            and s.reduction
-            and not contended
-            and (held := _held(s, vector))
-        ):
+        if isinstance(s, For) and s.reduction and s.kind is not LoopKind.SERIAL:
+            out.append(s)  # other threads or lanes update the same points
+        elif isinstance(s, For) and s.reduction and (held := _held(s, vector, wanted)):
             out.append(held)
         else:
-            shared = contended or (
-                s.reduction and s.kind is not LoopKind.SERIAL and s.kind is not LoopKind.VECTOR
-            )
-            inner = s if s.kind is LoopKind.VECTOR else vector
-            out.append(replace(s, body=promote(s.body, inner, contended=shared)))
+            inner = s if _is_vector(s) else vector
+            out.append(with_body(s, partial(_promote, vector=inner, wanted=wanted)))
     return tuple(out)
 
 
-def _held(loop: For, outer: For | None) -> Statement | None:
+def _held(loop: For, outer: For | None, wanted: set[Storage]) -> Statement | None:
     inside = list(statements((loop,)))
     loops = [s for s in inside if isinstance(s, For)]
     stores = [s for s in inside if isinstance(s, Store)]
@@ -56,28 +78,18 @@ def _held(loop: For, outer: For | None) -> Statement | None:
         return None  # a guard may be what keeps an access in bounds
     if any(s.extent.lo < 1 or s.kind not in (LoopKind.SERIAL, LoopKind.VECTOR) for s in loops):
         return None
-    vectors = [s for s in loops if s.kind is LoopKind.VECTOR and not s.reduction]
-    shapes = {(s.depth, s.extent) for s in ([outer, *vectors] if outer else vectors)}
-    if (
-        len(shapes) > 1
-        or {s.storages for s in stores} != {stores[0].storages}
-        or (outer and outer.reduction)
-    ):
+    vectors = [s for s in loops if _is_vector(s) and not s.reduction]
+    targets = {storage for s in stores for storage in s.storages}
+    if len({(s.depth, s.extent) for s in (*vectors, outer) if s}) > 1 or len(targets) != 1:
         return None
-    if len(stores[0].storages) > 1:
+    (storage,), vector = targets, vectors[0] if vectors else outer
+    offsets = list(dict.fromkeys(at for x, at in _accesses(inside) if x is storage))
+    if storage not in wanted or len(offsets) > _MOST_POINTS:
         return None
-    (storage,), vector = stores[0].storages, vectors[0] if vectors else outer
-    loads = walk([e for s in inside for e in expressions(s)], lambda e: e.uses & MEMORY)
-    offsets = [s.index[0] for s in stores]
-    offsets += [e.args[0] for e in loads if e.op is Op.LOAD and e.value is storage]
-    offsets = list(dict.fromkeys(offsets))
-    if len(offsets) > _MOST_POINTS or not _are_fixed_and_apart(offsets, loops, vector):
+    if not _are_fixed_and_apart(offsets, loops, vector):
         return None
-    if (
-        storage.role is Role.LOCAL
-        and not index.without(offsets[0], vector.depth if vector else 0).uses
-    ):
-        return None  # its offsets are constants already
+    if vectors and any(s.depth == vectors[0].depth and s not in vectors for s in loops):
+        return None
     lanes = vector.extent.value if vector else 1
     lane = index.loop_var(vector.depth, vector.name, 0, lanes - 1) if vector else index.ZERO
     held = Storage(

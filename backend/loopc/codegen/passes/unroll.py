@@ -1,6 +1,12 @@
-"""Write out unrolled loops. Of nested vector loops, all but the innermost are written out too."""
+"""Write out unrolled loops, and leave only vector loops that LLVM handles well.
 
-from loopc.codegen.passes.mapping import bind, with_body
+Of nested vector loops, all but the innermost are written out. A vector of 19 lanes, which LLVM
+would take apart into scalars, becomes vectors of 16 and 3.
+"""
+
+from dataclasses import replace
+
+from loopc.codegen.passes.mapping import bind, tidy_loop, with_body
 from loopc.ir import index
 from loopc.ir.directives import LoopKind
 from loopc.ir.program import Block, For, Statement, statements
@@ -12,6 +18,8 @@ def unroll(block: Block) -> Block:
         if isinstance(s, For) and (s.kind is LoopKind.UNROLLED or _holds_vectors(s)):
             for step in range(s.extent.value):
                 out += unroll(bind(s.body, {s.depth: index.plus(s.min, step)}))
+        elif isinstance(s, For) and s.kind is LoopKind.VECTOR and _is_odd(s.extent.value):
+            out += unroll(_in_two(s))
         else:
             out.append(with_body(s, unroll))
     return tuple(out)
@@ -21,3 +29,18 @@ def _holds_vectors(loop: For) -> bool:
     return loop.kind is LoopKind.VECTOR and any(
         isinstance(s, For) and s.kind is LoopKind.VECTOR for s in statements(loop.body)
     )
+
+
+def _is_odd(lanes: int) -> bool:
+    return lanes > 4 and lanes.bit_count() > 1
+
+
+def _in_two(loop: For) -> Block:
+    lanes = loop.extent.value
+    first = 1 << lanes.bit_length() - 1
+    out: list[Statement] = []
+    for start, count in ((0, first), (first, lanes - first)):
+        lane = index.plus(index.loop_var(loop.depth, loop.name, 0, count - 1), start)
+        if body := bind(loop.body, {loop.depth: lane}):
+            out += tidy_loop(replace(loop, extent=index.number(count), body=body))
+    return tuple(out)
