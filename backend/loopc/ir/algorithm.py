@@ -75,6 +75,7 @@ class Function:
     definitions: tuple[Definition, ...]  # the pure one, then the updates
     boundary: bool = False  # made by a boundary condition
     dimensions: tuple[Dimension, ...] = ()  # empty if nothing was declared
+    label: str | None = None  # its name before any suffix, or "" if it was given none
 
     @property
     def types(self) -> tuple[Type, ...]:

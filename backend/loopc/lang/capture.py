@@ -189,7 +189,9 @@ def _function(func: Func, names: Names) -> ir.Function:
     args = tuple([arg.value for arg in definitions[0].args])
     declared = any(d.constraints or d.estimate for d in func._declared)
     dimensions = _dimensions(func._declared, names) if declared else ()
-    return ir.Function(names[func], args, definitions, func._boundary, dimensions)
+    label = func._given or ("" if func._name == "f" else func._name)
+    label = label if func._label is None else func._label
+    return ir.Function(names[func], args, definitions, func._boundary, dimensions, label)
 
 
 def _input(image: Buffer | ImageParam, names: Names) -> ir.Input:

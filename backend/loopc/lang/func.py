@@ -35,6 +35,7 @@ class Func(Named, Loops, Runnable):
         self._declared: list[Declared] = []
         self._user: str | None = None  # a Func that calls it, which forbids more updates
         self._boundary = False
+        self._label: str | None = None  # what it was called before it was restored or imported
         self._made: tuple[Named, str] | None = None  # the source and directive that made it
         self._kept: Any = None  # for `snapshot`
         source = args[0] if len(args) == 1 and not isinstance(args[0], str) else None

@@ -99,7 +99,7 @@ def restore(snapshot: Snapshot) -> Func | Pipeline:
         if isinstance(things[name], ImageParam):
             _declare(things[name]._declared, given.dimensions, things)
     for name, function in algorithm.functions.items():
-        things[name]._boundary = function.boundary
+        things[name]._boundary, things[name]._label = function.boundary, function.label
         for definition in function.definitions:
             _define(things[name], definition, things)
         _declare(things[name]._declared, function.dimensions, things)

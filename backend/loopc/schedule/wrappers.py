@@ -27,7 +27,7 @@ def wrapper(source: Function | Input, name: str) -> Function:
 
 
 def clone(source: Function, name: str) -> Function:
-    return replace(redirected(source, {source.name: name}), name=name, dimensions=())
+    return replace(redirected(source, {source.name: name}), name=name, dimensions=(), label=None)
 
 
 def redirected(function: Function, names: Mapping[str, str]) -> Function:
