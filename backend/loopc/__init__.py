@@ -6,6 +6,7 @@ schedule as a value.
 
 from loopc import imageio as imageio
 from loopc.analysis.fields import ScheduleFeatures
+from loopc.api.export import export
 from loopc.api.jit import host_supports_target_device
 from loopc.api.kernel import Kernel, compare
 from loopc.api.plan import Plan, lower
@@ -19,7 +20,7 @@ __all__: list[str] = []
 __all__ += _halide.__all__
 __all__ += ["Comparison", "Kernel", "Plan", "Timing", "compare", "lower"]
 __all__ += ["host_supports_target_device"]
-__all__ += ["Schedule"]
+__all__ += ["Schedule", "export"]
 
 # The names of Halide that loopc lacks are here only to say so, and are not in `__all__`.
 globals().update({name: _absent.Absent(name) for name in _absent.ADVICE})

@@ -34,7 +34,7 @@ def bind_names(algorithm: Algorithm, directives: Canonical) -> Canonical:
         if name in spelled:
             funcs[name] = spelled[name]
         elif isinstance(index, int) and 0 <= index < len(order):
-            funcs[name] = order[index]
+            funcs[name] = order[index].name
         elif name in used:
             raise blame(directive, unknown_func(name, algorithm.functions))
     loops: dict[str, str] = {}

@@ -1,53 +1,85 @@
-"""The number by which Halide's `Pipeline.get_func` knows each Func."""
+"""How Halide would name and number the Funcs of an algorithm."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from loopc.ir.algorithm import Algorithm
+from loopc.ir.algorithm import Algorithm, Function
 from loopc.schedule.wrappers import sources
 
+#: Matches the counter that Halide adds to a name. Replace it with group 1.
+COUNTER = r"^(?:f\d+|(lambda)_\d+)$|\$\d+$"
 
-def halide_order(algorithm: Algorithm) -> list[str]:
-    """Names in Halide's order: depth first, with producers sorted by the stem of their name.
+#: The end of our name for a boundary condition's Func, and Halide's whole name for it.
+BOUNDARIES = {
+    "edge": "repeat_edge",
+    "padded": "constant_exterior",
+    "tiled": "repeat_image",
+    "mirrored": "mirror_image",
+    "reflected": "mirror_interior",
+}
 
-    Halide also numbers the Func through which it reads an ImageParam, or a Buffer that has a
-    boundary condition. Those appear here under the input's name.
+
+class Entry(NamedTuple):
+    """One of Halide's Funcs. Halide has a few that we lack, such as one to read each ImageParam."""
+
+    name: str  # ours, or that of the Func or input that it stands before
+    label: str  # Halide's, without its counter
+    hidden: bool = False
+
+
+def label_of(function: Function) -> str:
+    label = function.name if function.label is None else function.label
+    if label == "lambda_func":
+        return "lambda"
+    return BOUNDARIES.get(label.rpartition("_")[2], label) if function.boundary else label
+
+
+def halide_order(algorithm: Algorithm, *, as_written: bool = True) -> list[Entry]:
+    """The order of `Pipeline.get_func`: depth first, with producers sorted by their names' stems.
+
+    `as_written` is false for the algorithm as `export` writes it: with ImageParams for all inputs,
+    and boundary conditions spelled out.
     """
-    calls: dict[str, list[str]] = {}
+    entries = {name: Entry(name, label_of(f)) for name, f in algorithm.functions.items()}
+    calls: dict[Entry, list[Entry]] = {}
     for name, function in algorithm.functions.items():
-        calls[name] = [
-            source
-            for source in sources(function)
-            if source in algorithm.functions
-            or function.boundary
-            or not algorithm.inputs[source].embedded
-        ]
-    met = {name: at for at, name in enumerate(_visit(algorithm, calls, first=True))}
+        called = []
+        for source in sources(function):
+            if source in entries:
+                called.append(entries[source])
+            elif not (as_written and algorithm.inputs[source].embedded):
+                called.append(Entry(source, f"{source}_im", True))
+            elif function.boundary:
+                called.append(Entry(name, "lambda", True))
+        if as_written and function.boundary and str(function.label).endswith("_padded"):
+            calls[clamped := Entry(name, "repeat_edge", True)] = called
+            called = [clamped]
+        calls[entries[name]] = called
+    outputs = [entries[name] for name in algorithm.outputs]
+    met = {entry: at for at, entry in enumerate(_visit(outputs, calls, first=True))}
 
-    def stem(name: str) -> str:
-        if name in algorithm.inputs:
-            return f"{name}_im"
-        return (
-            "repeat_edge"
-            if algorithm.functions[name].boundary
-            else re.sub(r"\d*(\$.*)?$", "", name)
-        )
+    def rank(entry: Entry) -> tuple[str, int]:
+        stem = {"": "f", "lambda": "lambda_"}.get(entry.label) or re.sub(r"\d+$", "", entry.label)
+        return stem, met[entry]
 
     for called in calls.values():
-        called.sort(key=lambda name: (stem(name), met[name]))
-    return list(_visit(algorithm, calls, first=False))
+        called.sort(key=rank)
+    return list(_visit(outputs, calls, first=False))
 
 
-def _visit(algorithm: Algorithm, calls: dict[str, list[str]], *, first: bool) -> Iterator[str]:
-    """Each name once, depth first: on the way down if `first`, and else on the way back."""
-    seen: set[str] = set()
-    path: list[tuple[str | None, Iterator[str]]] = [(None, iter(algorithm.outputs))]
+def _visit(
+    outputs: Sequence[Entry], calls: Mapping[Entry, list[Entry]], *, first: bool
+) -> Iterator[Entry]:
+    """Each entry once, depth first: on the way down if `first`, and else on the way back."""
+    seen: set[Entry] = set()
+    path: list[tuple[Entry | None, Iterator[Entry]]] = [(None, iter(outputs))]
     while path:
-        name = next((name for name in path[-1][1] if name not in seen), None)
-        if name is not None:
-            seen.add(name)
-            path.append((name, iter(calls.get(name, ()))))
+        entry = next((entry for entry in path[-1][1] if entry not in seen), None)
+        if entry is not None:
+            seen.add(entry)
+            path.append((entry, iter(calls.get(entry, ()))))
             if first:
-                yield name
+                yield entry
         elif (done := path.pop()[0]) is not None and not first:
             yield done

@@ -86,14 +86,16 @@ def stage_text(stage: StageId) -> str:
     return f"{func}.update({stage.number - 1})" if stage.number else func
 
 
-def infix_text(op: Op, left: tuple[str, int], right: tuple[str, int]) -> tuple[str, int]:
+def infix_text(
+    op: Op, left: tuple[str, int], right: tuple[str, int], *, sign: str | None = None
+) -> tuple[str, int]:
     """Join two operands, each a text and how tightly it binds, with no needless brackets."""
-    sign, level = INFIX[op]
+    usual, level = INFIX[op]
     # Bit operations and comparisons bind differently in C++, and Python chains comparisons.
     least = level if level >= 5 else 5
     a = left[0] if left[1] >= least else f"({left[0]})"
     b = right[0] if right[1] > max(level, 4) else f"({right[0]})"
-    return f"{a} {sign} {b}", level
+    return f"{a} {sign or usual} {b}", level
 
 
 def factor_text(
@@ -105,7 +107,7 @@ def factor_text(
     for e in walk([root]):
         args = [texts[arg] for arg in e.args]
         if e.op in INFIX:
-            texts[e] = infix_text(e.op, *args)
+            texts[e] = infix_text(e.op, args[0], args[1])
         elif e.op is Op.NOT:
             texts[e] = f"~({args[0][0]})", 7
         elif e.op is Op.CONST:

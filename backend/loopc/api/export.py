@@ -1,0 +1,45 @@
+"""`export`: a schedule as code to keep."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from loopc.api.plan import lower
+from loopc.ir.errors import HalideError
+from loopc.ir.target import Target
+from loopc.schedule.value import Schedule
+
+
+def export(
+    out: Any,
+    sizes: Any,
+    schedule: Schedule | str | None = None,
+    *,
+    format: str = "loopc",
+    algorithm: bool = False,
+    inputs: Mapping[str, Any] | None = None,
+    target: Target | str = "host",
+    cores: int | None = None,
+) -> str:
+    """Source text that defines `apply_schedule(out)`, which finds the other Funcs from the output.
+
+    `format` is "loopc", "halide" (its Python) or "cpp". With `algorithm=True` the Python is a
+    whole module that also defines `run(inputs, sizes=None)`. An illegal schedule raises.
+    """
+    from loopc.interop.exporting import FORMATS, Job, halide_source, loopc_source
+
+    if format not in FORMATS:
+        raise HalideError(f"There is no format {format!r}. Choose from: {', '.join(FORMATS)}.")
+    if algorithm and format == "cpp":
+        raise HalideError('algorithm=True writes a Python module. Use format="halide" or "loopc".')
+    plan = lower(out, sizes, schedule, inputs=inputs, target=target, cores=cores)
+    job = Job(
+        plan.snapshot,
+        plan.schedule,
+        plan.resolved,
+        plan.program.sizes,
+        str(plan.target),
+        plan.cores,
+    )
+    if format == "loopc":
+        return loopc_source(job, algorithm=algorithm)
+    return halide_source(job, algorithm=algorithm, cpp=format == "cpp")

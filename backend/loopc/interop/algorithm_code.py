@@ -1,0 +1,227 @@
+"""Write an algorithm as Python that means the same to loopc and to Halide."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from loopc.interop.dialects import type_text
+from loopc.interop.identifiers import Identifiers
+from loopc.ir.algorithm import Algorithm, Definition, Dimension, Function
+from loopc.ir.expr import TRUE, Expr, walk
+from loopc.ir.ops import Op
+from loopc.ir.types import BOOL, F32, I32, Type
+from loopc.schedule.numbering import label_of
+from loopc.schedule.text import ATOM, CASTS, INFIX, infix_text, quoted
+
+Text = tuple[str, int]  # with how tightly it binds
+
+_LONGEST_SHARED = 24  # a longer text that is used twice gets a name
+_LONGEST_PART = 72
+
+
+def number_text(type_: Type, value: int | float) -> str:
+    """The shortest literal that gives `value` once it is cast to its type."""
+    if type_ == BOOL:
+        return str(bool(value))
+    if not type_.is_float:
+        return str(value)
+    if not math.isfinite(value):
+        return f'float("{value}")'
+    return repr(float(str(np.float32(value))) if type_ == F32 else float(value))
+
+
+def _cast(type_: Type, text: str) -> str:
+    return f"hl.cast(hl.Bool(), {text})" if type_ == BOOL else f"hl.{CASTS[type_]}({text})"
+
+
+class AlgorithmCode:
+    """`lines` is the body of a function that defines every input, Param and Func."""
+
+    def __init__(self, algorithm: Algorithm, *, halide: bool) -> None:
+        self.algorithm, self.halide = algorithm, halide
+        self.names = Identifiers(["float"])
+        self.lines: list[str] = []
+        self.rvars: dict[str, str] = {}
+        self.parts = 0
+        for name in (*algorithm.outputs, *algorithm.inputs, *algorithm.parameters):
+            self.name(name)
+        self._arguments()
+        variables = dict.fromkeys(arg for f in algorithm.functions.values() for arg in f.args)
+        self.lines += (f"{self._var(v)} = hl.Var({self._label(v)})" for v in variables)
+        for name in algorithm.outputs:
+            self._declare(algorithm.functions[name])
+        for function in algorithm.functions.values():
+            self.lines.append("")
+            if function.name not in algorithm.outputs:
+                self._declare(function)
+            for definition in function.definitions:
+                self._define(function, definition)
+        for name in algorithm.outputs:
+            owner = f"{self.name(name)}.output_buffer()"
+            if len(algorithm.functions[name].types) == 1:
+                self._constrain(owner, algorithm.functions[name].dimensions)
+        self.result = self._result()
+
+    def name(self, name: str) -> str:
+        return self.names.of(name, name)
+
+    def _var(self, name: str) -> str:
+        return self.names.of(("var", name), name)
+
+    def _label(self, name: str) -> str:
+        return quoted(name.replace(".", "_") if self.halide else name)
+
+    def _arguments(self) -> None:
+        algorithm = self.algorithm
+        for name, given in algorithm.inputs.items():
+            kind, count = type_text(given.type, "hl."), len(given.dimensions)
+            self.lines.append(
+                f"{self.name(name)} = hl.ImageParam({kind}, {count}, {self._label(name)})"
+            )
+        for name, parameter in algorithm.parameters.items():
+            kind = type_text(parameter.type, "hl.")
+            self.lines.append(f"{self.name(name)} = hl.Param({kind}, {self._label(name)})")
+        for name, parameter in algorithm.parameters.items():
+            limits = (parameter.min, parameter.max)
+            if any(limits):
+                low, high = (self._texts([e])[0] if e else "hl.Expr()" for e in limits)
+                self.lines.append(f"{self.name(name)}.set_range({low}, {high})")
+
+    def _constrain(self, owner: str, dimensions: Sequence[Dimension]) -> None:
+        for place, dimension in enumerate(dimensions):
+            parts = {part: getattr(dimension, part) for part in ("min", "extent", "stride")}
+            calls = [f".set_{part}({self._texts([e])[0]})" for part, e in parts.items() if e]
+            if dimension.estimate:
+                calls.append(f".set_estimate{dimension.estimate}")
+            if calls:
+                self.lines.append(f"{owner}.dim({place}){''.join(calls)}")
+
+    def _declare(self, function: Function) -> None:
+        label = label_of(function) if self.halide else function.name
+        self.lines.append(
+            f"{self.name(function.name)} = hl.Func({self._label(label) if label else ''})"
+        )
+
+    def _result(self) -> str:
+        algorithm = self.algorithm
+        for name, given in algorithm.inputs.items():
+            self._constrain(self.name(name), given.dimensions)
+        outputs = ", ".join(map(self.name, algorithm.outputs))
+        if len(algorithm.outputs) == 1 and not algorithm.requirements:
+            return outputs
+        self.lines.append(f"pipeline = hl.Pipeline([{outputs}])")
+        for check in algorithm.requirements:
+            test, *shown = self._texts(check.args[1:])
+            items = ", ".join([test, *_items(check, shown)])
+            self.lines.append(f"pipeline.add_requirement({items})")
+        return "pipeline"
+
+    def _define(self, function: Function, definition: Definition) -> None:
+        if definition.rvars:
+            ends = self._texts([e for axis in definition.rvars for e in (axis.min, axis.extent)])
+            spans = ", ".join(f"({a}, {b})" for a, b in zip(ends[::2], ends[1::2], strict=True))
+            label = definition.rvars[0].name.partition(".")[0]
+            domain = self.names.of(("domain", label), label)
+            named = "" if self.halide and label == "r" else f", {quoted(label)}"
+            self.lines.append(f"{domain} = hl.RDom([{spans}]{named})")
+            self.rvars = {
+                axis.name: f"{domain}.{'xyzw'[at]}" if at < 4 else f"{domain}[{at}]"
+                for at, axis in enumerate(definition.rvars)
+            }
+        count, guarded = len(definition.args), definition.predicate is not TRUE
+        roots = [*definition.args, *definition.values, *[definition.predicate] * guarded]
+        texts = self._texts(roots, hints=self.halide and function.boundary)
+        if guarded:
+            self.lines.append(f"{domain}.where({texts.pop()})")
+        values = ", ".join(texts[count:])
+        values = values if len(definition.values) == 1 else f"({values})"
+        self.lines.append(
+            f"{self.name(function.name)}[{', '.join(texts[:count]) or '()'}] = {values}"
+        )
+
+    def _texts(self, roots: Sequence[Expr], *, hints: bool = False) -> list[str]:
+        """The text of each root. Long and shared parts are first given lines of their own."""
+        nodes = walk(roots)
+        uses = Counter([*roots, *(arg for e in nodes for arg in e.args)])
+        texts: dict[Expr, Text] = {}
+        for e in nodes:
+            texts[e] = self._text(e, texts, hints)
+            size = len(texts[e][0])
+            if size > (_LONGEST_SHARED if uses[e] > 1 else _LONGEST_PART) and (
+                e not in roots or uses[e] > 1
+            ):
+                self.parts += 1
+                name = self.names.of(("part", self.parts), f"t{self.parts}")
+                self.lines.append(f"{name} = {texts[e][0]}")
+                texts[e] = name, ATOM
+        return [texts[root][0] for root in roots]
+
+    def _text(self, e: Expr, texts: dict[Expr, Text], hints: bool) -> Text:
+        operands = [texts[arg] for arg in e.args]
+        if e.args and all(arg.op is Op.CONST for arg in e.args) and e.op > Op.READ:
+            first = e.args[0]  # Python would fold two plain numbers by its own rules
+            operands[0] = _cast(first.type, number_text(first.type, first.value)), ATOM
+        if e.op in INFIX:
+            return _infix(e, operands)
+        args = [text for text, _ in operands]
+        # Halide drops a boundary condition from the middle of a loop only if told what is likely.
+        if hints and e.op is Op.MIN and e.args[0].op is Op.VAR:
+            args[0] = f"hl.likely({args[0]})"
+        elif hints and e.op is Op.SELECT:
+            args[2] = f"hl.likely({args[2]})"
+        if e.op is Op.NOT:
+            return f"~({args[0]})", 7
+        if e.op is Op.CAST and e.type == BOOL:
+            return f"({args[0]}) != 0", 0
+        return self._atom(e, args), ATOM
+
+    def _atom(self, e: Expr, args: list[str]) -> str:
+        match e.op:
+            case Op.CONST:
+                text = number_text(e.type, e.value)
+                return text if e.type == I32 else _cast(e.type, text)
+            case Op.VAR:
+                return self._var(e.value)
+            case Op.RVAR:
+                return self.rvars[e.value]
+            case Op.PARAM:
+                return self.name(e.value)
+            case Op.SHAPE:
+                name, dimension, what = e.value
+                owner = "" if name in self.algorithm.inputs else ".output_buffer()"
+                return f"{self.name(name)}{owner}.dim({dimension}).{what}()"
+            case Op.READ:
+                return f"{self.name(e.value)}[{', '.join(args) or '()'}]"
+            case Op.CALL:
+                name, place = e.value
+                element = f"[{place}]" if len(self.algorithm.functions[name].types) > 1 else ""
+                return f"{self.name(name)}[{', '.join(args) or '()'}]{element}"
+            case Op.CAST:
+                return _cast(e.type, args[0])
+            case Op.BITCAST:
+                return f"hl.reinterpret({type_text(e.type, 'hl.')}, {args[0]})"
+            case Op.PRINT:
+                return f"hl.print_when({', '.join([args[1], *_items(e, args[2:])])})"
+            case Op.REQUIRE:
+                return f"hl.require({', '.join([args[1], args[0], *_items(e, args[2:])])})"
+        name = "strict_float" if e.op is Op.STRICT else e.value or e.op.name.lower()
+        return f"hl.{name}({', '.join(args)})"
+
+
+def _items(message: Expr, shown: Sequence[str]) -> Iterator[str]:
+    values = iter(shown)
+    return (next(values) if text is None else quoted(text) for text in message.value)
+
+
+def _infix(e: Expr, operands: list[Text]) -> Text:
+    """A constant beside an Expr takes that Expr's type, so it can often go without a cast."""
+    for place, (arg, other) in enumerate(zip(e.args, reversed(e.args), strict=True)):
+        if arg.op is Op.CONST and other.op is not Op.CONST and arg.type != BOOL:
+            text = number_text(arg.type, arg.value)
+            exact = abs(arg.value) < 1 << 31 and float(text) == arg.value
+            if exact and e.op not in (Op.SHL, Op.SHR):
+                operands[place] = text, ATOM
+    floors = e.op is Op.DIV and not e.type.is_float
+    return infix_text(e.op, operands[0], operands[1], sign="//" if floors else None)

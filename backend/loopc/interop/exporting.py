@@ -1,0 +1,190 @@
+"""A schedule as source text: a header, `apply_schedule`, and if asked the algorithm and `run`."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from loopc.interop.adapting import adapt
+from loopc.interop.algorithm_code import AlgorithmCode, number_text
+from loopc.interop.dialects import Cpp, Python, type_text
+from loopc.interop.schedule_code import ScheduleCode
+from loopc.ir.algorithm import Algorithm
+from loopc.ir.layout import Sizes
+from loopc.lang.snapshot import Snapshot
+from loopc.schedule.resolved import Resolved
+from loopc.schedule.text import WIDTH, quoted
+from loopc.schedule.value import Schedule
+
+FORMATS = ("loopc", "halide", "cpp")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A legal schedule, and what it was chosen for."""
+
+    snapshot: Snapshot
+    schedule: Schedule
+    resolved: Resolved
+    sizes: Sizes
+    target: str
+    cores: int
+
+    @property
+    def algorithm(self) -> Algorithm:
+        return self.snapshot.algorithm
+
+
+def _indented(lines: Iterable[str]) -> str:
+    return "".join(f"    {line}\n" if line else "\n" for line in lines)
+
+
+def _header(job: Job, comment: str, notes: Iterable[str]) -> str:
+    def size(low: int, extent: int) -> str:
+        return f"({low}, {extent})" if low else str(extent)
+
+    shapes = ", ".join(
+        f"{name}[{', '.join(map(size, layouts[0].mins, layouts[0].extents))}]"
+        for name, layouts in job.sizes.outputs.items()
+    )
+    cores = f"{job.cores} core{'s' * (job.cores != 1)}"
+    lines = []
+    for note in (
+        f"A schedule from looplab for {shapes}.",
+        f"Target: {job.target}, {cores}.",
+        *notes,
+    ):
+        # A name must not end the comment's line, nor carry it on with a backslash.
+        plain = "".join(c if c.isprintable() and c != "\\" else "?" for c in note)
+        lines += textwrap.wrap(plain, WIDTH - 3, subsequent_indent="  " * note.startswith("- "))
+    return "".join(f"{comment} {line}\n" for line in lines)
+
+
+def loopc_source(job: Job, *, algorithm: bool) -> str:
+    text = str(job.schedule).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
+    parts = [
+        _header(job, "#", []) + "\n" + "import numpy as np\n\n" * algorithm + "import loopc as hl\n"
+        f'\nSCHEDULE = """\\\n{text}"""\n',
+        "def apply_schedule(out):\n"
+        '    """Replace the directives of `out`, and of every Func that it calls."""\n'
+        "    hl.Schedule.parse(SCHEDULE).apply(out)\n",
+    ]
+    return "\n\n".join(parts + (_module(job, (), halide=False) if algorithm else []))
+
+
+def halide_source(job: Job, *, algorithm: bool, cpp: bool) -> str:
+    dialect = Cpp() if cpp else Python()
+    adapted = adapt(job.algorithm, job.schedule.directives, job.resolved, job.sizes)
+    code = ScheduleCode(job.algorithm, adapted.directives, dialect, as_written=not algorithm)
+    needed = list(code.handles)
+    strided = [] if algorithm else _strided_inputs(job)
+    limits = [f"- {limit}" for limit in adapted.limits]
+    notes = ["Limits on sizes:", *limits] if limits else ["It sets no limit on sizes."]
+    if not algorithm:
+        notes.append("Call apply_schedule in place of the pipeline's own directives.")
+    if strided:
+        notes.append(f"Pass {', '.join(strided)} too, to allow a first stride other than 1.")
+    optional = [code.handle(name) for name in strided if name not in needed]
+    loose = [f"{code.handle(name)}.dim(0).set_stride({dialect.prefix}Expr())" for name in strided]
+    header = _header(job, dialect.comment, notes)
+    if cpp:
+        return header + _cpp_function(job, code, optional, loose)
+    for place, name in enumerate(map(code.handle, strided)):
+        loose[place] = (
+            f"if {name} is not None:\n        {loose[place]}" if name in optional else loose[place]
+        )
+    first = (
+        code.names.of("the first argument", "pipeline") if "out" in code.handles.values() else "out"
+    )
+    arguments = [first, *map(code.handle, needed), *(f"{name}=None" for name in optional)]
+    body = [f"outputs, funcs = find_funcs({first})", *code.lines, *loose]
+    parts = [
+        f"{header}\nimport re\n\nimport halide as hl\n" + "import numpy as np\n" * algorithm,
+        dialect.finder,
+        f"def apply_schedule({', '.join(arguments)}):\n{_indented(body)}",
+    ]
+    return "\n\n".join(parts + (_module(job, needed, halide=True) if algorithm else []))
+
+
+def _strided_inputs(job: Job) -> list[str]:
+    """The ImageParams whose first stride is not the 1 that Halide assumes."""
+    return [
+        name
+        for name, given in job.algorithm.inputs.items()
+        if given.dimensions and not given.embedded and given.dimensions[0].stride is None
+        if job.sizes.inputs[name].strides[0] != 1 and job.sizes.inputs[name].extents[0] > 1
+    ]
+
+
+def _cpp_function(job: Job, code: ScheduleCode, optional: list[str], loose: list[str]) -> str:
+    arguments = ["Halide::Pipeline pipeline"]
+    for name, variable in code.handles.items():
+        if name in job.algorithm.parameters:
+            arguments.append(f"Halide::Expr {variable}")
+        elif job.algorithm.inputs[name].embedded:
+            arguments.append(f"const Halide::Buffer<> &{variable}")
+        else:
+            arguments.append(f"Halide::ImageParam {variable}" + " = {}" * (variable in optional))
+    body = ["using namespace Halide;", "auto outputs = pipeline.outputs();"]
+    body += ["auto funcs = find_funcs(pipeline);", *code.lines]
+    body += (f"if ({line.partition('.')[0]}.defined()) {line};" for line in loose)
+    includes = "".join(
+        f"#include <{name}>\n" for name in ("map", "regex", "set", "string", "vector")
+    )
+    return (
+        f'\n{includes}\n#include "Halide.h"\n\n{Cpp.finder}\n'
+        f"inline void apply_schedule({', '.join(arguments)}) {{\n{_indented(body)}}}\n"
+    )
+
+
+def _module(job: Job, handles: Sequence[str], *, halide: bool) -> list[str]:
+    """`define`, which builds the algorithm afresh, and `run`."""
+    algorithm, sizes = job.algorithm, job.sizes
+    code = AlgorithmCode(algorithm, halide=halide)
+    named = [*algorithm.inputs, *algorithm.parameters]
+    table = ", ".join(f"{quoted(name)}: {code.name(name)}" for name in named)
+    defaults = ", ".join(
+        f"{quoted(name)}: {number_text(algorithm.parameters[name].type, value)}"
+        for name, value in sizes.parameters.items()
+    )
+    mins = {name: list(layout.mins) for name, layout in sizes.inputs.items() if any(layout.mins)}
+    outputs = [(name, sizes.outputs[name][0]) for name in algorithm.outputs]
+    own = [[(a, b) if a else b for a, b in zip(o.mins, o.extents, strict=True)] for _, o in outputs]
+    types = ", ".join(
+        "[" + ", ".join(type_text(t, "hl.") for t in algorithm.functions[name].types) + "]"
+        for name in algorithm.outputs
+    )
+    passed = "".join(f", arguments[{quoted(name)}]" for name in handles)
+    define = [
+        '"""The output, unscheduled, and its inputs and Params by name."""',
+        *code.lines,
+        f"return {code.result}, {{{table}}}",
+    ]
+    run = [
+        '"""`inputs` maps names to arrays and numbers. `sizes` are in Var order."""',
+        "out, arguments = define()",
+        f"apply_schedule(out{passed})",
+        f"inputs = {{{defaults}, **inputs}}" if defaults else "inputs = dict(inputs)",
+        "if missing := arguments.keys() - inputs.keys():",
+        '    raise ValueError(f"run needs these inputs: {sorted(missing)}")',
+        "for name, argument in arguments.items():",
+        "    value = inputs[name]",
+        "    if isinstance(argument, hl.ImageParam):",
+        '        inputs[name] = np.require(value, requirements="CAW")  # dense, and kept alive',
+        "        value = hl.Buffer(inputs[name])",
+        *([f"        value.set_min({mins}.get(name, [0] * value.dimensions()))"] if mins else []),
+        "    argument.set(value)",
+        f"sizes = {own if len(own) > 1 else own[0]} if sizes is None else sizes",
+        "buffers = []",
+        f"for types, own in zip([{types}], {'sizes' if len(own) > 1 else '[sizes]'}):",
+        "    spans = [size if np.ndim(size) else (0, size) for size in own]",
+        "    for type_ in types:",
+        "        buffers.append(hl.Buffer(type_, [extent for _, extent in spans]))",
+        "        buffers[-1].set_min([low for low, _ in spans])",
+        "out.realize(buffers)",
+        "arrays = tuple(np.array(buffer) for buffer in buffers)",
+        "return arrays if len(arrays) > 1 else arrays[0]",
+    ]
+    return [
+        f"def define():\n{_indented(define)}",
+        f"def run(inputs, sizes=None):\n{_indented(run)}",
+    ]

@@ -1,0 +1,224 @@
+"""Write the body of `apply_schedule` for Halide: find the Funcs and Vars, and direct them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from itertools import groupby
+from typing import Any
+
+from loopc.interop.dialects import Python, type_text
+from loopc.interop.identifiers import Identifiers
+from loopc.ir.algorithm import Algorithm, StageId
+from loopc.ir.directives import OUTERMOST, Directive
+from loopc.ir.errors import HalideError
+from loopc.ir.expr import Expr
+from loopc.ir.ops import Op
+from loopc.schedule import factors
+from loopc.schedule.forms import arguments, roles
+from loopc.schedule.loops import ends, position
+from loopc.schedule.numbering import halide_order
+from loopc.schedule.resolve import Replay
+from loopc.schedule.resolved import Dim
+from loopc.schedule.text import CASTS, call_text, factor_text, identifier
+
+_CAST_TYPES = {name: type_ for type_, name in CASTS.items()}
+
+
+class ScheduleCode:
+    """`lines` is the body. `handles` are the inputs and Params that the caller must pass in."""
+
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        directives: Sequence[Directive],
+        dialect: Python,
+        *,
+        as_written: bool,
+    ) -> None:
+        self.algorithm, self.dialect = algorithm, dialect
+        self.names = Identifiers()
+        self.handles: dict[str, str] = {}
+        self.func_lines: list[str] = []
+        self.var_lines: list[str] = []
+        self.found: dict[str, tuple[str, int]] = {}
+        counts: Counter[str] = Counter()
+        for name, label, hidden in halide_order(algorithm, as_written=as_written):
+            if not hidden or name in algorithm.inputs:
+                self.found[name] = label, counts[label]
+            counts[label] += 1
+        self.made_from = {d.result: d.stage for d in directives if d.result}
+        self.factored = {d.result for d in directives if d.name == "rfactor"}
+        for name in algorithm.outputs:
+            self.names.of(name, name)
+        self.final = Replay.of(algorithm, directives, algorithm.functions)
+        replay = Replay.of(algorithm, (), algorithm.functions)
+        methods: dict[int, str] = {}
+        self.declared: set[str] = set()
+        for directive in directives:
+            methods[id(directive)] = self._method(directive, replay)
+        calls = list(self._statements(self._ordered(directives), methods))
+        groups = (group for group in (self.func_lines, self.var_lines, calls) if group)
+        self.lines = [line for group in groups for line in ("", *group)][1:]
+
+    def _ordered(self, directives: Sequence[Directive]) -> Iterator[Directive]:
+        """Consumers first, except that a Func must be made before anything names it."""
+        rank = {name: at for at, name in enumerate(reversed(self.algorithm.functions))}
+        pending = sorted(directives, key=lambda d: rank.get(self._root(d.stage).func, len(rank)))
+        unmade = set(self.made_from)
+        while pending:
+            waiting, held = [], set()
+            for directive in pending:
+                func = directive.stage.func
+                others = (
+                    a.func if isinstance(a, StageId) else a for a in arguments(directive, "gs")
+                )
+                if func in held or not unmade.isdisjoint([func, *others]):
+                    waiting.append(directive)
+                    held.update([func] if directive.name == "clone_in" else [])
+                else:
+                    unmade.discard(directive.result)
+                    yield directive
+            if len(waiting) == len(pending):
+                raise HalideError(f"{call_text(waiting[0])} cannot be put in an order for Halide.")
+            pending = waiting
+
+    def _statements(
+        self, directives: Iterator[Directive], methods: dict[int, str]
+    ) -> Iterator[str]:
+        for stage, run in groupby(directives, lambda d: d if d.result else d.stage):
+            own = list(run)
+            head = self._stage(own[0].stage)
+            if isinstance(stage, Directive):
+                made = self.names.of(stage.result, str(stage.result))
+                yield self.dialect.declare("Func", made, head + methods[id(stage)])
+            else:
+                yield from self.dialect.chain(head, [methods[id(directive)] for directive in own])
+
+    def _root(self, stage: StageId) -> StageId:
+        """The stage of the algorithm that a stage of a made Func comes from."""
+        while stage.func in self.made_from:
+            source = self.made_from[stage.func]
+            stage = source if stage.func in self.factored else source._replace(number=stage.number)
+        return stage
+
+    def _func(self, name: str) -> str:
+        variable = self.names.of(name, name)
+        if name not in self.declared and name not in self.made_from:
+            self.declared.add(name)
+            if name in self.algorithm.outputs:
+                value = f"outputs[{self.algorithm.outputs.index(name)}]"
+            elif name in self.found:
+                value = self.dialect.find(*self.found[name])
+            else:
+                raise HalideError(
+                    f"Halide cannot wrap the Buffer {name} with in_(). Make it an ImageParam, or "
+                    "export with algorithm=True."
+                )
+            self.func_lines.append(self.dialect.declare("Func", variable, value))
+        return variable
+
+    def _stage(self, stage: StageId) -> str:
+        func = self._func(stage.func)
+        return f"{func}.update({stage.number - 1})" if stage.number else func
+
+    def handle(self, name: str) -> str:
+        return self.handles.setdefault(name, self.names.of(("handle", name), name))
+
+    def _loop(self, stage: StageId, dim: Dim) -> str:
+        if dim.name == OUTERMOST:
+            return f"{self.dialect.prefix}Var{self.dialect.scope}outermost()"
+        root = self._root(stage)
+        function = self.algorithm.functions.get(root.func)
+        rvars = [axis.name for axis in function.definitions[root.number].rvars] if function else []
+        kind = "RVar" if dim.reduction else "Var"
+        own = dim.reduction and dim.name in rvars
+        key = (kind, dim.name, root if own else None)
+        if key in self.names:
+            return self.names.of(key, dim.name)
+        variable = self.names.of(key, dim.name)
+        if own:  # Halide's names for RVars, and for unnamed Vars, change from run to run
+            value = f"{self._func(root.func)}.rvars({root.number - 1})[{rvars.index(dim.name)}]"
+        elif function and dim.name in function.args and re.fullmatch(r"v\d+", dim.name):
+            value = f"{self._func(root.func)}.args()[{function.args.index(dim.name)}]"
+        else:
+            self.var_lines.append(self.dialect.variable(kind, variable, identifier(dim.name)))
+            return variable
+        self.var_lines.append(self.dialect.declare(kind, variable, value))
+        return variable
+
+    def _method(self, directive: Directive, replay: Replay) -> str:
+        """The text of one call. Whether a name is a Var or an RVar depends on the loops so far."""
+        stage, draft = directive.stage, replay.drafts.get(directive.stage.func)
+        known = [*draft.loops[stage.number].dims] if draft else []
+        count = len(draft.loops[stage.number].changes) if draft else 0
+        replay.apply(directive)
+        if draft is not None and directive.name != "rfactor":
+            for sources, made in map(ends, draft.loops[stage.number].changes[count:]):
+                reduction = any(dim.reduction and dim.name == sources[0] for dim in known)
+                known += (Dim(name, reduction=reduction) for name in made)
+
+        def loop(name: str) -> str:
+            place = position(known, name)
+            dim = Dim(name) if place is None or name == OUTERMOST else known[place]
+            return self._loop(stage, dim)
+
+        def text(role: str, arg: Any) -> str:
+            if role.isupper():
+                return self.dialect.group(text(role.lower(), item) for item in arg)
+            if type(arg) is tuple:  # (RVar, Var) or (loop, alignment) pairs
+                pairs = ((loop(a), text("d" if role == "r" else "a", b)) for a, b in arg)
+                return self.dialect.group(self.dialect.group(pair, pair=True) for pair in pairs)
+            if role in "vnd":
+                return self._loop(stage, Dim(arg)) if role == "d" else loop(arg)
+            return self._value(directive, role, arg)
+
+        if "h" in roles(directive):
+            texts = [self._level(*directive.args)]
+        elif directive.name == "rfactor" and len(directive.args[0]) == 1:
+            texts = list(map(text, "vd", directive.args[0][0]))
+        else:
+            texts = list(map(text, roles(directive), directive.args))
+        listed = directive.name in ("never_partition", "always_partition")
+        if listed or (directive.name.startswith("reorder") and len(texts) < 2):
+            texts = [self.dialect.group(texts)]
+        return f".{self.dialect.method(directive.name)}({', '.join(texts)})"
+
+    def _level(self, host: str | StageId, var: str) -> str:
+        name, number = (host, None) if isinstance(host, str) else host
+        stages = self.final.drafts[name].loops
+        stage, dim = StageId(name), Dim(var)
+        for loops in reversed(stages if number is None else stages[number : number + 1]):
+            if (place := position(loops.dims, var)) is not None and var != OUTERMOST:
+                stage, dim = loops.stage, loops.dims[place]
+        text = f"{self._func(name)}, {self._loop(stage, dim)}"
+        return text if number is None else f"{self.dialect.prefix}LoopLevel({text}, {number})"
+
+    def _value(self, directive: Directive, role: str, arg: Any) -> str:
+        dialect = self.dialect
+        if isinstance(arg, Enum):
+            return f"{dialect.prefix}{type(arg).__name__}{dialect.scope}{arg.name}"
+        if isinstance(arg, bool):
+            return dialect.literal(arg)
+        if isinstance(arg, StageId):
+            return self._stage(arg)
+        if isinstance(arg, str):
+            is_input = directive.name == "prefetch" and arg in self.algorithm.inputs
+            return self.handle(arg) if is_input else self._func(arg)
+        if isinstance(arg, Expr):
+            return factor_text(factors.bind(arg, self.algorithm), self._leaf, self._call)
+        return str(arg)
+
+    def _leaf(self, e: Expr) -> str:
+        if e.op is Op.PARAM:
+            return self.handle(e.value)
+        name, dimension, what = e.value
+        is_input = name in self.algorithm.inputs
+        owner = self.handle(name) if is_input else f"{self._func(name)}.output_buffer()"
+        return f"{owner}.dim({dimension}).{what}()"
+
+    def _call(self, name: str, *args: str) -> str:
+        prefix = self.dialect.prefix
+        if name in _CAST_TYPES:
+            return f"{prefix}cast({type_text(_CAST_TYPES[name], prefix)}, {args[0]})"
+        return f"{prefix or 'Halide::'}{name}({', '.join(args)})"
