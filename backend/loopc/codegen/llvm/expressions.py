@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from loopc.codegen.llvm.function import Function, Value, constant, scalar_type, vector_type
 from loopc.codegen.llvm.lanes import spread
 from loopc.codegen.llvm.memory import Memory
-from loopc.codegen.llvm.operations import Operations, element_type
+from loopc.codegen.llvm.operations import Operations, element_type, saturating_addends
 from loopc.ir import index
 from loopc.ir.expr import Expr
 from loopc.ir.ops import Op
@@ -89,6 +89,9 @@ class Expressions:
             return self.counters.get(e.value.depth) or self.given(e.value.depth)
         if op is Op.ARG:
             return self.given(e)
+        if op is Op.ADD and (pair := saturating_addends(e)):
+            get = self.widened if lanes else self.value
+            return self.f.intrinsic("uadd.sat", *map(get, pair))
         args = [self.widened(a) if lanes else self._values[a] for a in e.args]
         if op is Op.SELECT:
             args[0] = self._values[e.args[0]]

@@ -29,6 +29,14 @@ def element_type(e: Expr, lanes: int) -> str:
     return scalar_type(e.type)
 
 
+def saturating_addends(e: Expr) -> tuple[Expr, Expr] | None:
+    """For an unsigned `min(a, ~b) + b`, which is one instruction, a and b."""
+    first, b = e.args
+    if e.type.code == "uint" and first.op is Op.MIN and first.args[1].op is Op.NOT:
+        return (first.args[0], b) if first.args[1].args[0] is b else None
+    return None
+
+
 def _element(value: Value) -> str:
     return value.type[value.type.index("x") + 2 : -1] if value.type[0] == "<" else value.type
 

@@ -22,6 +22,9 @@ from loopc.ir.types import INDEX
 _PEELED = 3
 #: A reduction this short leaves its choices to the loop around it.
 _MOST_TAPS = 16
+#: With this few operations, even the `min` of a shifted last vector is worth removing.
+_SMALL_BODY = 40
+_NARROW_TILE = 16
 #: A body with more operations than this is not copied.
 _LARGEST_BODY = 4000
 #: Added to a loop's depth for the counter that tells its two edges apart.
@@ -123,7 +126,12 @@ class _Partitioner:
             self.split = False
         if self.loop.partition is Partition.Always or any(e.uses & self.lanes for e in choices):
             return True
-        if not self.serial and not self.lanes:
+        if not self.serial and (not self.lanes or len(nodes) <= _SMALL_BODY):
+            return True
+        # Across a narrow tile, finding the edges of each row would cost as much as the row.
+        cut = [s for s in self.all if isinstance(s, For) and s.partition is Partition.Never]
+        bounds = walk([s.extent for s in cut if 1 < s.extent.hi <= _NARROW_TILE])
+        if not set(choices).isdisjoint(bounds):
             return True
         # A guard on a minor loop, or a shifted last vector whose phase under `//` is unknown.
         unrolled = sum(map(index.loop_bit, self.inner))
