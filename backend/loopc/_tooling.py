@@ -1,10 +1,19 @@
 """What looplab needs from the compiler beyond its public names. None of it is promised to users."""
 
+from loopc.analysis.affine.marks import with_scopes as with_scopes
+from loopc.analysis.affine.scopes import Scope as Scope
+from loopc.analysis.iterations import Arrow as Arrow
+from loopc.analysis.iterations import IterationSpace as IterationSpace
+from loopc.analysis.iterations import refused_space as refused_space
+from loopc.analysis.iterations import scheduled_space as scheduled_space
+from loopc.analysis.loop_nest import LoopNest as LoopNest
+from loopc.analysis.order.record import Order as Order
 from loopc.api.arguments import bind as bind
 from loopc.api.arguments import output_regions as output_regions
 from loopc.api.constraints import value_of as value_of
 from loopc.api.layouts import is_native as is_native
 from loopc.api.layouts import new_array as new_array
+from loopc.api.order import evaluation_order as evaluation_order
 from loopc.api.profile import Profile as Profile
 from loopc.ir.algorithm import Algorithm as Algorithm
 from loopc.ir.algorithm import StageId as StageId

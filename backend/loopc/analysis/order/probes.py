@@ -1,0 +1,131 @@
+"""A copy of a program that tells Python of each buffer, task and point, on one thread."""
+
+from dataclasses import dataclass, replace
+
+from loopc.analysis.accesses import Access, loads_of
+from loopc.analysis.survey import Run, Survey
+from loopc.ir import index
+from loopc.ir.directives import LoopKind
+from loopc.ir.expr import Expr
+from loopc.ir.extremes import greatest
+from loopc.ir.program import (
+    Allocate,
+    Block,
+    Event,
+    For,
+    If,
+    Produce,
+    Program,
+    Statement,
+    Storage,
+    Store,
+)
+
+_TASKS = (LoopKind.PARALLEL, LoopKind.GPU_BLOCK)
+_KEPT = (LoopKind.SERIAL, LoopKind.VECTOR)
+_LONGER_TRIES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The label of a store. Its values are the lane, and then the coordinates that `places` index."""
+
+    run: Run
+    places: tuple[tuple[Storage, tuple[int, ...]], ...]  # the store, and then each load
+
+
+@dataclass(frozen=True, eq=False)
+class Lifetime:
+    """The label of the start or the end of a buffer. At the start its values are the mins."""
+
+    storage: Storage
+    starts: bool
+
+
+#: The labels around an outermost parallel loop, and at the start of each of its iterations.
+FORK, TASK, JOIN = "fork", "task", "join"
+
+
+def accesses(survey: Survey) -> int:
+    """The stores and loads of a whole run."""
+    return sum(run.points * (1 + len(loads_of(run))) for run in survey.runs.values())
+
+
+def instrumented(survey: Survey, most: int) -> Program:
+    """With probes. If a run has more than `most` accesses, only a beginning of it is kept."""
+    runs = {run.store: run for run in survey.runs.values()}
+    program = survey.program
+    if accesses(survey) > most:
+        costs = {store: 1 + len(loads_of(run)) for store, run in runs.items()}
+        # Guards and warm-up make a beginning shorter than its bound, so longer ones are tried.
+        for room in (most << doublings for doublings in range(_LONGER_TRIES)):
+            longer = _with_steps(survey.program, _beginning(survey.program.steps, room, costs))
+            if room > most and accesses(Survey(replace(survey.lowered, program=longer))) > most:
+                break
+            program = longer
+    return _with_steps(program, _probed(program.steps, runs, in_task=False))
+
+
+def _with_steps(program: Program, steps: Block) -> Program:
+    return replace(program, steps=tuple(s for s in steps if isinstance(s, Produce)))
+
+
+def _weight(s: Statement, costs: dict[Store, int]) -> int:
+    """The most accesses that a statement can make."""
+    if isinstance(s, For | If | Allocate | Produce):
+        trips = max(greatest(s.extent), 0) if isinstance(s, For) else 1
+        return trips * sum(_weight(inner, costs) for inner in s.body)
+    return costs.get(s, 1) if isinstance(s, Store) else 0
+
+
+def _beginning(block: Block, room: int, costs: dict[Store, int]) -> Block:
+    """Statements that run as these do, but stop for good before `room` accesses are made."""
+    kept: list[Statement] = []
+    for s in block:
+        if (weight := _weight(s, costs)) <= room:
+            kept.append(s)
+            room -= weight
+            continue
+        if isinstance(s, For) and s.kind is not LoopKind.VECTOR:
+            trips = room * greatest(s.extent) // weight
+            extent = index.minimum(s.extent, index.number(trips or 1))
+            body = s.body if trips else _beginning(s.body, room, costs)
+            kept.append(replace(s, extent=extent, body=body))
+        elif isinstance(s, If | Allocate | Produce):
+            kept.append(replace(s, body=_beginning(s.body, room, costs)))
+        break
+    return tuple(kept)
+
+
+def _probed(block: Block, runs: dict[Store, Run], *, in_task: bool) -> Block:
+    """The user's own events are left out: the small grid is not the run that they asked for."""
+    out: list[Statement] = []
+    for s in block:
+        if isinstance(s, Store):
+            out += [_probe(runs[s]), s] if s in runs else [s]
+        elif isinstance(s, For):
+            forks = s.kind in _TASKS and not in_task
+            body = _probed(s.body, runs, in_task=in_task or forks)
+            kind = s.kind if s.kind in _KEPT else LoopKind.SERIAL
+            loop = replace(s, kind=kind, body=(Event(TASK), *body) if forks else body)
+            out += [Event(FORK), loop, Event(JOIN)] if forks else [loop]
+        elif isinstance(s, If | Produce):
+            out.append(replace(s, body=_probed(s.body, runs, in_task=in_task)))
+        elif isinstance(s, Allocate):
+            firsts = [storage for storage in s.storages if not storage.place]
+            starts = (Event(Lifetime(storage, True), storage.mins) for storage in firsts)
+            ends = (Event(Lifetime(storage, False)) for storage in firsts)
+            out.append(replace(s, body=(*starts, *_probed(s.body, runs, in_task=in_task), *ends)))
+    return tuple(out)
+
+
+def _probe(run: Run) -> Event:
+    lane = index.ZERO
+    if run.vector:
+        lane = index.loop_var(run.vector.depth, run.vector.name, 0, run.lanes - 1)
+    touched = [Access(run.store.storages[0], run.store.index), *loads_of(run)]
+    cells: dict[Expr, int] = {}
+    places = tuple(
+        (storage, tuple(cells.setdefault(e, len(cells) + 1) for e in at)) for storage, at in touched
+    )
+    return Event(Point(run, places), (lane, *cells))

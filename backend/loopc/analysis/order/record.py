@@ -1,0 +1,211 @@
+"""The events of a probed run as plain data: grids, buffers and steps on a clock."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from loopc.analysis.order.probes import FORK, TASK, Lifetime, Point
+from loopc.ir.algorithm import StageId
+from loopc.ir.program import Program, Role, Storage
+
+Coordinates = tuple[int, ...]
+
+
+class Grid(NamedTuple):
+    """The box of an input or Func that the run touched. Cell 0 is at `mins`; x runs fastest."""
+
+    name: str
+    kind: Literal["input", "func", "output"]
+    variables: tuple[str, ...]
+    mins: Coordinates
+    extents: Coordinates
+
+
+class Buffer(NamedTuple):
+    """One allocation, alive from tick `start` to tick `end`. What it holds dies with it."""
+
+    grid: int
+    start: int
+    end: int
+    points: int  # that it has room for
+
+
+class Step(NamedTuple):
+    """One point, or one vector of them, computed at `tick`."""
+
+    tick: int
+    stage: str
+    task: int  # counted within its parallel loop, or -1 outside any
+    thread: int
+    buffer: int
+    stores: tuple[int, ...]  # cells of the buffer's grid
+    loads: tuple[tuple[int, tuple[int, ...]], ...]  # each grid read, with its cells
+    again: tuple[int, ...]  # the stores that this stage had already made
+    evicted: tuple[int, ...]  # cells whose place in a folded buffer the stores take
+
+
+class Order(NamedTuple):
+    """Steps are sorted by tick. Tasks are dealt to whichever thread is free, and overlap in time."""
+
+    grids: tuple[Grid, ...]  # inputs, and then Funcs with producers first
+    buffers: tuple[Buffer, ...]
+    steps: tuple[Step, ...]
+    threads: int
+    complete: bool  # False if the run was too long, and this is its beginning
+    note: str  # what was changed to make it small
+
+
+@dataclass(eq=False)
+class _Held:
+    storage: Storage
+    mins: Coordinates
+    start: int
+    end: int = -1
+    slots: dict[Coordinates, Coordinates] = field(default_factory=dict)
+
+
+@dataclass
+class _Open:
+    point: Point
+    tick: int
+    task: int
+    thread: int
+    held: _Held
+    lane: int = -1
+    stores: list[Coordinates] = field(default_factory=list)
+    loads: dict[str, set[Coordinates]] = field(default_factory=dict)
+    evicted: list[Coordinates] = field(default_factory=list)
+
+
+class Recorder:
+    """Give it each event with `receive`, and then ask for the `order`."""
+
+    def __init__(self, program: Program, threads: int) -> None:
+        self.program = program
+        self.clocks, self.thread, self.task = [0] * threads, 0, -1
+        self.buffers: list[_Held] = []
+        self.live: dict[Storage, _Held] = {}
+        self.steps: list[_Open] = []
+        self.open: _Open | None = None
+
+    def receive(self, label: Any, values: tuple[int, ...]) -> None:
+        if isinstance(label, Point):
+            self._point(label, values)
+            return
+        self.open, now = None, self.clocks[self.thread]
+        if isinstance(label, Lifetime):
+            # Inside a vector loop, each lane announces the buffer that the lanes then share.
+            if label.starts and label.storage not in self.live:
+                self._allocate(label.storage, values)
+            elif not label.starts and (held := self.live.pop(label.storage, None)):
+                held.end = max(now - 1, held.start)
+        elif label == TASK:
+            self.task, self.thread = self.task + 1, self.clocks.index(min(self.clocks))
+        else:
+            self.clocks = [now if label == FORK else max(self.clocks)] * len(self.clocks)
+            self.thread, self.task = 0, -1
+
+    def _allocate(self, storage: Storage, mins: Coordinates) -> _Held:
+        start = 0 if storage.role is Role.OUTPUT else self.clocks[self.thread]
+        held = self.live[storage] = _Held(storage, mins, start)
+        self.buffers.append(held)
+        return held
+
+    def _point(self, point: Point, values: tuple[int, ...]) -> None:
+        (storage, at), *loads = ((s, tuple([values[n] for n in at])) for s, at in point.places)
+        step = self.open
+        if step is None or step.point is not point or values[0] <= step.lane:
+            held = self.live.get(storage) or self._allocate(storage, ())
+            step = self.open = _Open(point, self.clocks[self.thread], self.task, self.thread, held)
+            self.steps.append(step)
+            self.clocks[self.thread] += 1
+        held, step.lane = step.held, values[0]
+        step.stores.append(at)
+        if storage.folded:
+            sides = enumerate(zip(at, held.mins, storage.extents, strict=True))
+            slot = tuple((c - low) % n if d in storage.folded else c for d, (c, low, n) in sides)
+            if held.slots.get(slot, at) != at:
+                step.evicted.append(held.slots[slot])
+            held.slots[slot] = at
+        for source, where in loads:
+            step.loads.setdefault(source.name, set()).add(where)
+        for source in (storage, *(source for source, _ in loads)):
+            if source.role is Role.ROOT and (used := self.live.get(source)):
+                used.end = max(used.end, step.tick)
+
+    def _grids(self) -> list[Grid]:
+        algorithm = self.program.algorithm
+        touched: dict[str, set[Coordinates]] = {
+            name: set() for name in (*algorithm.inputs, *algorithm.functions)
+        }
+        for step in self.steps:
+            touched[step.held.storage.name].update(step.stores)
+            for name, points in step.loads.items():
+                touched[name] |= points
+        grids = []
+        for name, points in touched.items():
+            sides = [(min(side), max(side) - min(side) + 1) for side in zip(*points, strict=True)]
+            shape = tuple(low for low, _ in sides), tuple(extent for _, extent in sides)
+            if points and name in algorithm.inputs:
+                variables = tuple(f"_{d}" for d in range(len(sides)))
+                grids.append(Grid(name, "input", variables, *shape))
+            elif points:
+                args = algorithm.functions[name].args
+                grids.append(
+                    Grid(name, "output" if name in algorithm.outputs else "func", args, *shape)
+                )
+        return grids
+
+    def order(self, *, complete: bool, note: str) -> Order:
+        grids = self._grids()
+        places = {grid.name: place for place, grid in enumerate(grids)}
+
+        def cells(name: str, points: Iterable[Coordinates]) -> tuple[int, ...]:
+            grid = grids[places[name]]
+            return tuple([_cell(grid, at) for at in points])
+
+        first: dict[tuple[StageId, Coordinates], _Open] = {}
+
+        def repeated(step: _Open) -> Iterator[Coordinates]:
+            """An update comes back to its points by design, so only a new buffer repeats it."""
+            stage = step.point.run.nest.stage
+            for at in step.stores:
+                earlier = first.setdefault((stage, at), step)
+                if earlier.held is not step.held if stage.number else earlier is not step:
+                    yield at
+
+        last = max(self.clocks) - 1
+        used = {step.held for step in self.steps}
+        numbers = {held: n for n, held in enumerate(h for h in self.buffers if h in used)}
+        buffers = tuple(
+            Buffer(
+                places[held.storage.name],
+                held.start,
+                last if held.end < 0 else held.end,
+                held.storage.bytes // held.storage.type.bytes,
+            )
+            for held in numbers
+        )
+        steps = tuple(
+            Step(
+                step.tick,
+                str(step.point.run.nest.stage),
+                step.task,
+                step.thread,
+                numbers[step.held],
+                cells(name, step.stores),
+                tuple((places[n], cells(n, sorted(at))) for n, at in step.loads.items()),
+                cells(name, repeated(step)),
+                cells(name, step.evicted),
+            )
+            for step in sorted(self.steps, key=lambda step: step.tick)
+            for name in [step.held.storage.name]
+        )
+        return Order(tuple(grids), buffers, steps, len(self.clocks), complete, note)
+
+
+def _cell(grid: Grid, at: Coordinates) -> int:
+    cell = 0
+    for c, low, extent in reversed(list(zip(at, grid.mins, grid.extents, strict=True))):
+        cell = cell * extent + c - low
+    return cell
