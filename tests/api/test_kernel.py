@@ -112,6 +112,7 @@ def test_each_call_gets_a_new_array_and_leaves_the_plan_alone(kernel):
         ({"inputs": {"gain": float("nan")}}, "cannot hold"),
         ({"inputs": {"gain": "2"}}, "cannot hold"),
         ({"sizes": [9]}, r"a list like \[x, y\]"),
+        ({"sizes": [(0, 9)]}, "has 2 dimensions"),
         ({"sizes": [9, -1]}, "along y is negative"),
         ({"sizes": [9.5, 5]}, "whole number"),
         ({"sizes": [2**31, 1]}, "32-bit"),

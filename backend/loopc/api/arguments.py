@@ -81,6 +81,9 @@ def output_regions(algorithm: Algorithm, sizes: Any) -> tuple[Region, ...]:
     if sizes is None:
         return tuple(map(_estimated_region, outputs))
     if _is_list(sizes) and len(sizes) == len(outputs) and all(map(_is_list, sizes)):
+        first = sizes[0]
+        if len(sizes) == 1 and type(first) is tuple and len(first) == 2 and not _is_list(first[0]):
+            return (_region(outputs[0], sizes),)  # one (min, extent) pair, and not two extents
         each = list(zip(outputs, sizes, strict=True))
         if all(len(f.args) == len(s) for f, s in each) or len({len(f.args) for f in outputs}) > 1:
             return tuple([_region(function, own) for function, own in each])

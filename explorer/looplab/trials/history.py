@@ -116,7 +116,7 @@ class History(Sequence[Trial]):
         """Write `to_frame` as CSV, or return the text if there is no `path`."""
         frame = self.to_frame(features=features)
         for column in ("name", "origin", "message", "schedule"):
-            frame[column] = frame[column].map(_inert)
+            frame[column] = frame[column].map(inert)
         try:
             return frame.to_csv(path, index=False)
         except OSError as error:
@@ -177,6 +177,6 @@ def _cells(trial: Trial) -> tuple[Any, ...]:
     )
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

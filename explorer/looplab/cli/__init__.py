@@ -1,0 +1,35 @@
+"""The `looplab` command: pipelines and schedules in files go in; rankings and code come out."""
+
+from typing import Any
+
+import click
+
+from loopc import HalideError
+from looplab.cli.bench import bench
+from looplab.cli.export import export
+from looplab.cli.loading import join_sizes
+from looplab.cli.show import show
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, join_sizes(args))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HalideError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=_Commands,
+    commands=[bench, show, export],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="looplab")
+def main() -> None:
+    """Explore loop schedules.
+
+    A PIPELINE is FILE.py:NAME, for a Func or Pipeline in that file, or a .hlpipe file.
+    """

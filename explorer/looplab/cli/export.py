@@ -1,0 +1,32 @@
+"""`looplab export`: a schedule as code for loopc, Halide's Python or C++."""
+
+import click
+
+import loopc
+from looplab.cli.loading import Subject, load_schedule, takes_pipeline, write_result
+
+
+@click.command()
+@takes_pipeline
+@click.argument("schedule", required=False)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["loopc", "halide", "cpp"]),
+    default="loopc",
+    show_default=True,
+)
+@click.option("--algorithm", is_flag=True, help="Write a whole module, with the algorithm too.")
+@click.option("-o", "--output", metavar="FILE", help="Write here instead of to the screen.")
+def export(
+    subject: Subject, schedule: str | None, form: str, algorithm: bool, output: str | None
+) -> None:
+    """Write a schedule as code.
+
+    With no SCHEDULE file, the directives on the Funcs are used.
+    """
+    chosen, keywords = load_schedule(schedule), subject.keywords
+    code = loopc.export(
+        subject.out, subject.sizes, chosen, format=form, algorithm=algorithm, **keywords
+    )
+    write_result(code, output)

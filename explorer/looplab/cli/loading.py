@@ -1,0 +1,182 @@
+"""What every command takes: a pipeline from a file, with its sizes, inputs and target."""
+
+import contextlib
+import functools
+import inspect
+import re
+import runpy
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import loopc
+from loopc import HalideError, Schedule, _tooling
+
+_SIZE = re.compile(r"(?:(-?\d{1,18}):)?(\d{1,18})")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`lower(subject.out, subject.sizes, schedule, **subject.keywords)` plans it."""
+
+    out: Any
+    sizes: Any  # None: the output's estimates
+    keywords: dict[str, Any]  # inputs, target and cores
+
+
+def join_sizes(args: list[str]) -> list[str]:
+    """Let `--sizes 640 480` mean `--sizes 640,480`."""
+    joined: list[str] = []
+    for arg in args:
+        if joined[-2:-1] == ["--sizes"] and _SIZE.fullmatch(arg.strip(",")):
+            joined[-1] += f",{arg}"
+        else:
+            joined.append(arg)
+    return joined
+
+
+def parse_sizes(text: str) -> list[tuple[int, int]]:
+    words = re.split(r"[\sx×X,]+", text.strip("[]() "))
+    found = [_SIZE.fullmatch(word) for word in words if word]
+    if not all(found):
+        raise HalideError(
+            f"--sizes {text}: give an extent, or MIN:EXTENT, for each Var, as in 1536x2560."
+        )
+    return [(int(size[1] or 0), int(size[2])) for size in found if size]
+
+
+def _is_pipeline(value: Any) -> bool:
+    kinds = type(value).__mro__
+    ours = (k for k in kinds if k.__module__.partition(".")[0] in ("loopc", "halide"))
+    return any(kind.__name__ in ("Func", "Pipeline") for kind in ours)
+
+
+def _in_users_code(path: Path, action: Callable[[], Any]) -> Any:
+    """What the file prints must not end up in a CSV, and its mistakes need no trace of ours."""
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            return action()
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+        what = traceback.format_exception_only(error)[-1].strip()
+        if isinstance(error, SyntaxError):
+            lines = [f", line {error.lineno}"]
+        raise HalideError(f"{path}{''.join(lines[-1:])}: {what}") from None
+
+
+def load_pipeline(where: str) -> Any:
+    """Run FILE.py and take NAME from it, calling it if it is a function; or read a .hlpipe."""
+    if where.endswith(".hlpipe"):
+        return loopc.from_halide(where)
+    file, _, name = (where, "", "") if where.endswith(".py") else where.rpartition(":")
+    path = Path(file)
+    if not path.is_file():
+        raise HalideError(f"There is no file {file or where}. Give FILE.py:NAME or a .hlpipe file.")
+    sys.path.insert(0, str(path.parent.resolve()))  # as for a script, its neighbours import
+    names = _in_users_code(path, lambda: runpy.run_path(str(path), run_name=path.stem))
+    found = names.get(name)
+    if inspect.isfunction(found):
+        found = _in_users_code(path, found)
+    if not _is_pipeline(found):
+        choices = ", ".join(key for key, value in names.items() if _is_pipeline(value))
+        raise HalideError(
+            f"{path} has no Func or Pipeline named {name!r}, nor a function that returns one. "
+            + (f"Give {path}:NAME with one of: {choices}." if choices else "")
+        )
+    return found if isinstance(found, loopc.Func | loopc.Pipeline) else loopc.from_halide(found)
+
+
+def _number(name: str, text: str) -> int | float:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)  # type: ignore[no-any-return]
+    raise HalideError(f"--input {name}={text}: {name} is a Param, so it takes a number.")
+
+
+def _array(path: str) -> Any:
+    if not path.lower().endswith(".npy"):
+        return loopc.imageio.imread(Path(path))  # a Path is never taken for a URL
+    try:
+        return np.load(path, allow_pickle=False)
+    except (OSError, ValueError, EOFError) as error:
+        raise HalideError(f"Cannot read the array {path}: {error}") from None
+
+
+def read_inputs(out: Any, pairs: tuple[str, ...]) -> dict[str, Any]:
+    algorithm, inputs = _tooling.snapshot(out).algorithm, {}
+    for pair in pairs:
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise HalideError(f"--input {pair}: write NAME=FILE, or NAME=NUMBER for a Param.")
+        if name in algorithm.inputs:
+            inputs[name] = _array(str(Path(value).expanduser()))
+        else:  # binding refuses an unknown name, and lists the known ones
+            inputs[name] = _number(name, value) if name in algorithm.parameters else value
+    return inputs
+
+
+def load_schedule(path: str | None) -> Schedule | None:
+    return None if path is None else Schedule.load(path)
+
+
+def write_result(text: str, path: str | None) -> None:
+    """To a file, or to the screen if there is none. What cannot be saved is shown instead."""
+    text = text.rstrip("\n") + "\n"
+    if path is None:
+        click.echo(text, nl=False)
+        return
+    try:
+        with click.open_file(path, "w", encoding="utf-8", errors="replace", atomic=True) as file:
+            file.write(text)
+    except OSError as error:
+        click.echo(text, nl=False)
+        raise HalideError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def takes_pipeline(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the PIPELINE argument and its options, which arrive as one Subject."""
+
+    @functools.wraps(command)
+    def loaded(
+        pipeline: str,
+        sizes: tuple[str, ...],
+        inputs: tuple[str, ...],
+        target: str,
+        cores: int | None,
+        **others: Any,
+    ) -> None:
+        each = [parse_sizes(text) for text in sizes]
+        out = load_pipeline(pipeline)
+        keywords = {"inputs": read_inputs(out, inputs), "target": target, "cores": cores}
+        if len(each) == 1:
+            each *= len(_tooling.snapshot(out).algorithm.outputs)
+        command(Subject(out, each or None, keywords), **others)
+
+    options = [
+        click.option("--cores", type=int, help="Threads to use.  [default: all]"),
+        click.option("--target", default="host", show_default=True, help="A Halide target string."),
+        click.option(
+            "--input",
+            "inputs",
+            multiple=True,
+            metavar="NAME=FILE",
+            help="An image or .npy file for an input, or NAME=NUMBER for a Param.",
+        ),
+        click.option(
+            "--sizes",
+            multiple=True,
+            metavar="WxH...",
+            help="The output's sizes in Var order, once for each output.  [default: its estimates]",
+        ),
+        click.argument("pipeline"),
+    ]
+    return functools.reduce(lambda decorated, option: option(decorated), options, loaded)

@@ -1,0 +1,164 @@
+import csv
+import io
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import halide
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+import loopc as hl
+from looplab.cli import main
+from looplab.cli.bench import Row, table
+from looplab.cli.loading import parse_sizes
+
+SOURCE = """
+import {module} as hl
+x, y = hl.vars("x y")
+rows, out = hl.funcs("rows out")
+image, gain = hl.ImageParam(hl.UInt(8), 2, "image"), hl.Param(hl.Int(32), "gain", 1)
+rows[x, y] = hl.i32(image[x, y]) + image[x + 1, y]
+out[x, y] = (rows[x, y] + rows[x, y + 1]) * gain
+print("built")
+def build():
+    return out
+"""
+FILES = {
+    "blur.py": SOURCE.format(module="loopc"),
+    "in_halide.py": SOURCE.format(module="halide"),
+    "broken.py": "import loopc\n\nloopc.Func('f').realize([1])\n",
+    "syntax.py": "\nout = (",
+    "root.sched": "rows.compute_root()\n",
+    "=fast.sched": "\ufeffout.vectorize(x, 8)\r\n",
+    "typo.sched": "out.vectorise(x, 8)\n",
+    "illegal.sched": "rows.compute_at(out, z)\n",
+    "bad.npy": "not an array",
+}
+
+
+@pytest.fixture
+def looplab(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name, text in FILES.items():
+        Path(name).write_text(text, encoding="utf-8")
+    return lambda line: CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+def test_bench_ranks_the_good_files_and_explains_the_bad(looplab):
+    files = "typo.sched root.sched missing.sched illegal.sched =fast.sched"
+    done = looplab(f"bench blur.py:out {files} --sizes 64x32 --seconds 0.01 --format csv")
+    rows = list(csv.DictReader(io.StringIO(done.stdout)))
+    assert done.exit_code == 1
+    assert [(row["rank"], row["status"]) for row in rows] == [
+        ("1", "ok"),
+        ("2", "ok"),
+        *[("", "illegal")] * 3,
+    ]
+    assert {row["file"] for row in rows[:2]} == {"root.sched", "'=fast.sched"}
+    assert float(rows[0]["low"]) <= float(rows[0]["median"]) <= float(rows[1]["median"])
+    for row, word in zip(rows[2:], ["vectorize", "No such file", "line 1"], strict=True):
+        assert word in row["message"]
+    assert "seeded noise: image" in done.stderr
+
+
+def test_bench_takes_inputs_from_files_and_writes_json(looplab):
+    hl.imageio.imwrite("photo.png", np.ones((9, 17), np.uint8))
+    options = "--input image=photo.png --input gain=3 --cores 1 --seconds 0 -o times.json"
+    done = looplab(f"bench blur.py:build --sizes 16 8 root.sched root.sched {options}")
+    report = json.loads(Path("times.json").read_text())
+    assert (done.exit_code, report["version"]) == (0, 1)
+    assert report["context"]["inputs"] == [["image", [17, 9]]]
+    assert report["context"]["parameters"] == [["gain", 3]]
+    assert [row["file"] for row in report["schedules"]] == ["root.sched"] * 2
+    assert set(report["schedules"][0]) == {
+        *("rank", "file", "status", "median", "low", "high"),
+        *("ratio", "verdict", "noisy", "message"),
+    }
+    assert "1.00×" in done.stdout
+
+
+def test_the_table_draws_each_interval():
+    rows = [
+        Row(1, "a", "ok", 1e-3, 1e-3, 1e-3, 1.0, "best"),
+        Row(2, "bb", "ok", 2e-3, 1.5e-3, 3e-3, 2.0, "same", noisy=True),
+        Row(None, "c", "crashed", message="one\ntwo"),
+    ]
+    assert table(rows).splitlines() == [
+        "  1  a       1 ms           1.00×  ████████",
+        "  2  bb      2 ms ±37.5%    2.00×  ████████████░░░░░░░░░░░░  "
+        "within noise of the best, noisy",
+        "  -  c   crashed",
+        "       one",
+        "       two",
+    ]
+
+
+def test_show_prints_the_nest_and_the_features(looplab):
+    text = looplab("show blur.py:out root.sched --sizes 8x10").stdout
+    assert ["points_computed_total", "88", "80"] in [line.split() for line in text.splitlines()]
+    report = json.loads(looplab("show blur.py:out root.sched --sizes 8x10 --format json").stdout)
+    assert report["features"]["rows"]["points_computed_total"] == 88
+    assert text.startswith(report["loop_nest"].rstrip())
+
+
+def test_a_halide_file_and_a_hlpipe_file_show_as_ours_does(looplab):
+    halide.serialize_pipeline(halide.Pipeline(runpy.run_path("in_halide.py")["out"]), "blur.hlpipe")
+    for source in ("in_halide.py:out", "blur.hlpipe"):
+        done = looplab(f"show {source} --sizes 8x10 --input gain=1 --format json")
+        *_, out = json.loads(done.stdout)["features"].values()
+        assert out["points_computed_total"] == 80
+
+
+def test_exported_code_runs(looplab):
+    assert (
+        looplab("export blur.py:out root.sched --sizes 8x4 --algorithm -o made.py").exit_code == 0
+    )
+    result = runpy.run_path("made.py")["run"]({"image": np.ones((5, 9), np.uint8), "gain": 2})
+    assert np.array_equal(result, np.full((4, 8), 8))
+    assert (
+        "compute_root();"
+        in looplab("export blur.py:out root.sched --sizes 8x4 --format cpp").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("show nowhere.py:out", "There is no file nowhere.py"),
+        ("show blur.py", "one of: rows, out"),
+        ("show blur.py:x", "no Func or Pipeline named 'x'"),
+        ("show broken.py:out", "broken.py, line 3"),
+        ("show syntax.py:out", "syntax.py, line 2: SyntaxError"),
+        ("show blur.py:out", "needs sizes"),
+        ("show blur.py:out --sizes big", "as in 1536x2560"),
+        ("show blur.py:out --sizes 8", "has 2 dimensions"),
+        ("show blur.py:out --sizes 8x8 --input image", "NAME=FILE"),
+        ("show blur.py:out --sizes 8x8 --input imag=a.png", "Did you mean image"),
+        ("show blur.py:out --sizes 8x8 --input image=a.png", "Cannot read the image"),
+        ("show blur.py:out --sizes 8x8 --input image=bad.npy", "Cannot read the array"),
+        ("show blur.py:out --sizes 8x8 --input gain=lots", "takes a number"),
+        ("show blur.py:out --sizes 8x8 --target z80", "'z80' in the target"),
+        ("show blur.py:out typo.sched --sizes 8x8", "typo.sched"),
+        ("export blur.py:out --sizes 8x8 -o no/folder.py", "Cannot write no/folder.py"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_traceback(looplab, line, message):
+    done = looplab(line)
+    assert done.exit_code == 1
+    assert message in done.stderr
+
+
+@given(
+    st.lists(st.tuples(st.integers(-99, 99), st.integers(0, 9999)), max_size=4),
+    st.sampled_from(["x", "×", ",", ", ", " ", " x "]),
+    st.sampled_from(["{}", "[{}]", " {} "]),
+)
+def test_sizes_are_read_however_they_are_typed(sizes, between, around):
+    text = between.join(f"{low}:{extent}" if low else str(extent) for low, extent in sizes)
+    assert parse_sizes(around.format(text)) == sizes
