@@ -13,7 +13,7 @@ from loopc.ir.algorithm import Algorithm, Dimension
 from loopc.ir.directives import Directive
 from loopc.ir.expr import evaluate, walk
 from loopc.ir.ops import Op
-from loopc.ir.target import DeviceAPI, Target, as_target
+from loopc.ir.target import Target, as_target
 from loopc.ir.text import show_block
 from loopc.lang.snapshot import Binding, capture, current_bindings, snapshot
 from loopc.runtime.resources import default_cores
@@ -92,8 +92,13 @@ def input_regions(out: Any, sizes: Any, target: Target | str | None = None) -> d
 def host_supports_target_device(target: Target | str) -> bool:
     """Whether this machine can run what is compiled for a target."""
     chosen = as_target(target)
-    on_cpu = not chosen.supports_device_api(DeviceAPI.Default_GPU)
-    return chosen.supported() and on_cpu and not chosen.missing_here()
+    if not chosen.supported() or chosen.missing_here():
+        return False
+    if chosen.gpu is None:
+        return True
+    from loopc.runtime.gpu.card import card_name
+
+    return chosen.gpu.vendor == "nvidia" and card_name() is not None
 
 
 def _plan_to_show(out: Any, target: Target | str | None) -> Plan:
@@ -129,7 +134,10 @@ def _plan_to_show(out: Any, target: Target | str | None) -> Plan:
         for name, p in algorithm.parameters.items()
         if p.estimate is None and name not in taken.parameters
     }
-    return lower(replace(taken, inputs=inputs), sizes, inputs=values, target=runner.target)
+    # A GPU schedule is shown even before it has been given a GPU target.
+    on_gpu = any(directive.name.startswith("gpu") for directive in taken.directives)
+    shown = "host-cuda" if on_gpu and target is None and not runner.target.gpu else runner.target
+    return lower(replace(taken, inputs=inputs), sizes, inputs=values, target=shown)
 
 
 def loop_nest_text(out: Any) -> str:

@@ -1,8 +1,9 @@
 """A compiled pipeline: call it, time it, profile it or read its code."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from loopc.api.arguments import bind, output_bindings, output_mins
 from loopc.api.layouts import Array
@@ -18,6 +19,8 @@ from loopc.runtime.timing import Comparison, Timing
 if TYPE_CHECKING:
     from loopc.api.plan import Plan
     from loopc.api.profile import Profile
+    from loopc.runtime.gpu.executable import GpuExecutable
+    from loopc.runtime.gpu.resources import Resources
 
 Inputs = Mapping[str, Any] | None
 
@@ -32,7 +35,7 @@ class Kernel:
     ) -> None:
         self.plan = plan
         self._mins = output_mins(plan.resolved.algorithm, plan.regions)
-        self._runner = Runner(plan.resolved, plan.target, plan.cores, patient=True)
+        self._runner = Runner(plan.resolved, plan.target, plan.cores, patient=True, emulate=emulate)
         self._executable = self._runner.adopt(plan.program, checkpoint)
 
     def __call__(self, inputs: Inputs = None, *, sizes: Any = None, out: Any = None) -> Any:
@@ -80,7 +83,9 @@ class Kernel:
 
         `checkpoint` is called between runs, and may raise to give up.
         """
-        return timing.benchmark(partial(run_silently, self._prepare(inputs)), seconds, checkpoint)
+        call = self._prepare(inputs)
+        with _timed(call) as run:
+            return timing.benchmark(run, seconds, checkpoint)
 
     def profile(
         self, inputs: Inputs = None, *, seconds: float = 0.25, checkpoint: Checkpoint = carry_on
@@ -100,12 +105,26 @@ class Kernel:
         """The assembly of each module."""
         return self._executable.assembly
 
+    @property
+    def resources(self) -> "list[Resources]":
+        """The registers, memory and occupancy of each launch, on a GPU target."""
+        if not hasattr(type(self._executable), "resources"):
+            raise HalideError('Only a GPU kernel has resources. Try target="amdgpu-gfx90a".')
+        return list(cast("GpuExecutable", self._executable).resources)
+
     def __repr__(self) -> str:
         return repr(self.plan).replace("Plan", "Kernel", 1)
 
 
 def run_silently(call: Call, repeats: int) -> None:
     call.executable.run(call.arguments, repeats, requirements_only)
+
+
+def _timed(call: Call) -> AbstractContextManager[timing.Run]:
+    """A GPU keeps its buffers between the runs, and has its own clock."""
+    if hasattr(call.executable, "timed"):
+        return call.executable.timed(call.arguments)
+    return nullcontext(partial(run_silently, call))
 
 
 def compare(
@@ -123,8 +142,8 @@ def compare(
     # Where an array happens to lie changes a time, so both write to the same ones if they can.
     alike = _output_kinds(a) == _output_kinds(b)
     second = b._prepare(inputs, first.arrays[len(a._runner.algorithm.inputs) :] if alike else None)
-    runs = partial(run_silently, first), partial(run_silently, second)
-    return timing.compare(*runs, seconds, checkpoint)
+    with _timed(first) as run_a, _timed(second) as run_b:
+        return timing.compare(run_a, run_b, seconds, checkpoint)
 
 
 def _output_kinds(kernel: Kernel) -> list[Any]:
@@ -135,7 +154,7 @@ def _output_kinds(kernel: Kernel) -> list[Any]:
 
 def run_program(plan: "Plan", program: Program, on_event: Handler) -> list[Array]:
     """Run an instrumented copy of a Plan's program, and hand each Event's label and values over."""
-    runner = Runner(plan.resolved, plan.target, plan.cores, patient=False)
+    runner = Runner(plan.resolved, plan.target, plan.cores, patient=False, emulate=True)
     runner.adopt(program)
     arrays, values = plan.snapshot.inputs, plan.snapshot.parameters
     outputs = runner.new_outputs(plan.regions, arrays, values)

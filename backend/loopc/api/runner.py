@@ -21,7 +21,10 @@ from loopc.runtime.quiet import Checkpoint, carry_on
 from loopc.schedule.resolved import Resolved
 
 if TYPE_CHECKING:
-    from loopc.runtime.executable import Executable
+    from loopc.runtime.executable import Executable as CpuExecutable
+    from loopc.runtime.gpu.executable import GpuExecutable
+
+    Executable = CpuExecutable | GpuExecutable
 
 _KEPT = 32  # specialisations; an older one comes back from the code cache
 
@@ -76,7 +79,16 @@ def _remember(table: dict[Any, Any], key: Any, value: Any) -> None:
 
 
 class Runner:
-    def __init__(self, resolved: Resolved, target: Target, cores: int, *, patient: bool) -> None:
+    def __init__(
+        self,
+        resolved: Resolved,
+        target: Target,
+        cores: int,
+        *,
+        patient: bool,
+        emulate: bool = False,
+    ) -> None:
+        self._emulate = emulate
         self.resolved, self.target, self.cores, self._patient = resolved, target, cores, patient
         self.algorithm = algorithm = resolved.algorithm
         self._constrained = constraints.has_constraints(algorithm)
@@ -95,6 +107,12 @@ class Runner:
     def build(self, program: Program, checkpoint: Checkpoint = carry_on) -> Executable:
         from loopc.runtime.executable import Executable  # loads LLVM
 
+        if self.target.gpu is not None:
+            from loopc.runtime.gpu.executable import GpuExecutable
+
+            return GpuExecutable(
+                program, self.target, self.cores, checkpoint, emulate=self._emulate
+            )
         return Executable(program, self.target, self.cores, checkpoint, patient=self._patient)
 
     def adopt(self, program: Program, checkpoint: Checkpoint = carry_on) -> Executable:

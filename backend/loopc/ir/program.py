@@ -138,7 +138,12 @@ class Mark:
     number: int
 
 
-Statement = Store | For | If | Allocate | Produce | Prefetch | Event | Mark
+@dataclass(frozen=True, eq=False)
+class Barrier:
+    """Wait for all the threads of a GPU block, and see their writes. Only a launch has these."""
+
+
+Statement = Store | For | If | Allocate | Produce | Prefetch | Event | Mark | Barrier
 Block = tuple[Statement, ...]
 
 

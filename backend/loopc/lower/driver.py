@@ -10,6 +10,7 @@ from loopc.ir.program import Program, Role, Storage
 from loopc.ir.target import Target
 from loopc.lower import regions
 from loopc.lower.context import Choices, Context, Restart
+from loopc.lower.gpu.host import check_target, device_program
 from loopc.lower.placement import Placement
 from loopc.lower.statements import Writer, copy_out
 from loopc.lower.storage import output_storages
@@ -27,6 +28,7 @@ def lower_detailed(
     resolved: Resolved, sizes: Sizes, target: Target, *, every_site: bool = False
 ) -> Lowered:
     """With `every_site`, regions are found at all loops, not only where the schedule asks."""
+    check_target(resolved, target)
     choices = Choices()
     while True:  # each restart adds to `choices`, so this ends
         try:
@@ -60,6 +62,8 @@ def _attempt(context: Context, every_site: bool) -> Lowered:
     sizes = replace(context.sizes, inputs=layouts)
     notes = tuple(context.notes)
     program = Program(tuple(steps), tuple(storages), algorithm, sizes, context.fixed, notes)
+    if context.target.gpu is not None:
+        device_program(program, context.target)  # checks each launch against the GPU's limits
     return Lowered(program, placement.root, placement.realizations, read)
 
 

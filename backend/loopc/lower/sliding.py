@@ -19,6 +19,7 @@ from loopc.ir.intervals import Box, Interval
 from loopc.ir.ops import Op
 from loopc.lower import regions
 from loopc.lower.context import Context, Restart
+from loopc.lower.gpu.apart import threads_keep_apart
 from loopc.lower.tree import Loop, Nest, Realization, outermost_nest
 
 _LONGEST_WARM_UP = 4096
@@ -76,6 +77,9 @@ def slide(context: Context, r: Realization) -> Window:
 def _possible_slides(context: Context, r: Realization) -> list[Slide]:
     name, args, box = r.function.name, r.function.args, r.required[r.compute]
     loops, slides = moving_loops(r), []
+    if threads_keep_apart(r, loops):
+        context.note(name, "slide", False, "does not slide: each thread computes its own region")
+        return []
     pure = [
         all(n.body.index[d].op is Op.COORD and _is_pure(context, n, d) for n in r.nests)
         for d in range(len(args))

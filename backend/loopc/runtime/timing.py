@@ -11,7 +11,7 @@ from typing import Literal
 from loopc.ir.errors import HalideError
 from loopc.runtime.quiet import Checkpoint, Watch, carry_on, timing_lock
 
-#: Runs a kernel so many times over.
+#: Runs a kernel so many times over. If it has a clock of its own, it gives the seconds.
 Run = Callable[[int], object]
 Verdict = Literal["faster", "slower", "same"]
 
@@ -122,8 +122,8 @@ class _Sampler:
 
     def _clock(self) -> float:
         start = time.perf_counter()
-        self._run(self._repeats)
-        return time.perf_counter() - start
+        own = self._run(self._repeats)
+        return own if isinstance(own, float) else time.perf_counter() - start
 
     def take(self) -> float:
         seconds = self._watch.measure(self._clock)

@@ -153,8 +153,8 @@ class Nest:
                     if outer not in seen:
                         seen.add(outer)
                         pending.append((outer, start))
-            for dim in passed:
-                if dim.kind not in IN_ORDER:
+            for dim in passed:  # whether GPU threads would meet depends on sizes
+                if dim.kind not in (*IN_ORDER, LoopKind.GPU_THREAD):
                     shared = f"{place.stage.func}.{dim.name}"
         return tuple(found), shared
 

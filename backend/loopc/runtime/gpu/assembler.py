@@ -1,0 +1,57 @@
+"""Launches to PTX or AMD assembly, through the cache."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from loopc.codegen.gpu.device import TRIPLES, device_ir
+from loopc.codegen.gpu.interface import Interface
+from loopc.ir.errors import ScheduleError
+from loopc.ir.target import Target
+from loopc.lower.gpu.chips import Chip
+from loopc.lower.gpu.options import OPTIONS, chosen_options
+from loopc.runtime import cache
+from loopc.runtime.quiet import Checkpoint, carry_on, compiling
+
+
+def kernel_ir(given: Interface, chip: Chip, target: Target) -> str:
+    options = chosen_options(target).items()
+    attributes = {name: value for name, value in options if OPTIONS[name].is_attribute}
+    return device_ir(given, chip, attributes, fma=target.machine.fma)
+
+
+def assemble(
+    kernels: Sequence[Interface], chip: Chip, target: Target, checkpoint: Checkpoint = carry_on
+) -> list[str]:
+    options = chosen_options(target)
+    keys = [cache.key_for(f"{chip.name} {options} {k.key}", target.machine) for k in kernels]
+    listings = {key: found.decode() for key in keys if (found := cache.read(key))}
+    missing = {key: k for key, k in zip(keys, kernels, strict=True) if key not in listings}
+    if missing:
+        flags = [
+            f"-amdgpu-{name}={int(value)}"
+            for name, value in options.items()
+            if not OPTIONS[name].is_attribute
+        ]
+        job = {"triple": TRIPLES[chip.vendor], "chip": chip.name, "flags": flags}
+        with compiling(checkpoint):
+            modules = [kernel_ir(given, chip, target) for given in missing.values()]
+            checkpoint()
+            done = subprocess.run(
+                [sys.executable, "-P", Path(__file__).with_name("child.py")],
+                input=json.dumps(job | {"modules": modules}),
+                capture_output=True,
+                text=True,
+            )
+        if done.returncode:
+            stages = ", ".join(str(given.launch.stage) for given in missing.values())
+            raise ScheduleError(
+                f"LLVM could not compile {stages} for {chip.name}. Try smaller unrolled loops"
+                f"{' or other options' * bool(options)}. It said:\n{done.stderr.strip()[-600:]}"
+            )
+        for key, listing in zip(missing, json.loads(done.stdout), strict=True):
+            cache.write(key, listing.encode())
+            listings[key] = listing
+    return [listings[key] for key in keys]

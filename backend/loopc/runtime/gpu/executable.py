@@ -1,0 +1,209 @@
+"""A Program for a GPU target: its launches, the host's work, and the copies between them."""
+
+import ctypes
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from loopc.codegen.gpu.interface import interface
+from loopc.ir.errors import HalideError
+from loopc.ir.expr import Expr, evaluate
+from loopc.ir.ops import Op
+from loopc.ir.program import Produce, Program, Role, Storage
+from loopc.ir.target import Target
+from loopc.ir.types import U64
+from loopc.lower.gpu.chips import chip_of
+from loopc.lower.gpu.host import device_program
+from loopc.lower.gpu.tasks import HostIf, HostLoop, Launch, Task
+from loopc.runtime.events import Handler, cell_format, report, requirements_only
+from loopc.runtime.gpu.assembler import assemble, kernel_ir
+from loopc.runtime.gpu.card import EMULATE, LoadedKernels
+from loopc.runtime.gpu.device import Device
+from loopc.runtime.gpu.emulator import EmulatedKernels, Emulator
+from loopc.runtime.gpu.host_work import HostWork
+from loopc.runtime.gpu.mirrors import DEVICE, HOST, Mirrors
+from loopc.runtime.gpu.resources import Resources, resources_of
+from loopc.runtime.quiet import Checkpoint, carry_on
+
+Arguments = Sequence[int | float]
+
+
+class GpuExecutable:
+    """`run` takes what a CPU Executable's does. No card is looked for until it is called."""
+
+    def __init__(
+        self,
+        program: Program,
+        target: Target,
+        cores: int,
+        checkpoint: Checkpoint = carry_on,
+        *,
+        emulate: bool,
+    ) -> None:
+        assert target.gpu is not None
+        self.program, self.target, self.chip = program, target, chip_of(target.gpu)
+        self.device_program = device_program(program, target)
+        self.kernels = [interface(launch) for launch in self.device_program.launches]
+        self.numbers = {given.launch: number for number, given in enumerate(self.kernels)}
+        self.formats = [
+            "=" + cell_format(k.parameter_types[s] if isinstance(s, str) else U64 for s in k.slots)
+            for k in self.kernels
+        ]
+        self.host_work = {
+            task: HostWork(task, program, target, cores, checkpoint)
+            for task in self.device_program.work
+            if isinstance(task, Produce)
+        }
+        self.emulate = emulate
+        self._emulated: EmulatedKernels | None = None
+        if self.kernels and not emulate:
+            self._listings = assemble(self.kernels, self.chip, target, checkpoint)
+        elif not target.missing_here():
+            self._emulated = EmulatedKernels(self.kernels, target, checkpoint)
+
+    @cached_property
+    def _listings(self) -> list[str]:
+        return assemble(self.kernels, self.chip, self.target)
+
+    @cached_property
+    def _loaded(self) -> LoadedKernels:
+        if self.chip.vendor != "nvidia":
+            raise HalideError(f"loopc compiles for AMD GPUs but does not launch on them. {EMULATE}")
+        return LoadedKernels(self.kernels, self._listings)
+
+    def _device(self) -> AbstractContextManager[Device]:
+        if missing := self.target.missing_here():
+            raise HalideError(
+                f"This machine cannot be the host of {self.target}: it lacks {', '.join(missing)}. "
+                'Use a target such as "host-cuda".'
+            )
+        return nullcontext(Emulator(self._emulated)) if self._emulated else self._loaded.use()
+
+    def run(self, arguments: Arguments, repeats: int = 1, on_event: Handler = report) -> None:
+        with self._device() as device:
+            session = _Session(self, device, arguments, on_event)
+            session.repeat(repeats)
+            session.deliver()
+
+    @contextmanager
+    def timed(self, arguments: Arguments) -> Iterator[Callable[[int], float | None]]:
+        """A function that runs so many times, and gives the card's seconds if it used one.
+
+        The inputs are on the card before the clock starts, and the outputs stay there.
+        """
+        if self.emulate and self.kernels:
+            raise HalideError(
+                "An emulated kernel has no time worth knowing: it runs one thread at a time and "
+                "checks each access. Compare Kernel.resources and Plan.features, or use a card."
+            )
+        if not self.kernels:
+            with self._device() as device:
+                yield _Session(self, device, arguments, requirements_only).repeat
+            return
+        with self._loaded.use() as card:
+            session = _Session(self, card, arguments, requirements_only)
+            session.repeat(1)
+            card.finish()
+            yield lambda repeats: card.seconds(lambda: session.repeat(repeats))
+
+    @cached_property
+    def resources(self) -> list[Resources]:
+        pairs = zip(self.kernels, self._listings, strict=True)
+        return [resources_of(given.launch, self.chip, listing) for given, listing in pairs]
+
+    def _listing(self, comment: str, texts: Sequence[str], kind: str) -> str:
+        parts = []
+        for task in self.device_program.work:
+            if isinstance(task, Launch):
+                names = " ".join(", ".join(map(str, task.stages)).split())
+                shapes = ["×".join(map(str, shape)) for shape in (task.grid, task.threads)]
+                head = f"{comment} {names}: {shapes[0]} blocks of {shapes[1]} threads"
+                parts.append(f"{head}\n{texts[self.numbers[task]]}")
+            else:
+                parts.append(getattr(self.host_work[task].executable, kind))
+        return "\n".join(parts)
+
+    @cached_property
+    def llvm_ir(self) -> str:
+        texts = [kernel_ir(given, self.chip, self.target) for given in self.kernels]
+        return self._listing(";", texts, "llvm_ir")
+
+    @cached_property
+    def assembly(self) -> str:
+        """The GPU's, even under emulation."""
+        comment = "//" if self.chip.vendor == "nvidia" else ";"
+        return self._listing(comment, self._listings, "assembly")
+
+
+class _Session:
+    def __init__(
+        self, owner: GpuExecutable, device: Device, arguments: Arguments, on_event: Handler
+    ) -> None:
+        self.owner, self.device, self.on_event = owner, device, on_event
+        algorithm, storages = owner.program.algorithm, owner.program.storages
+        names = [(name, 0) for name in algorithm.inputs]
+        for name in algorithm.outputs:
+            names += [(name, place) for place in range(len(algorithm.functions[name].types))]
+        addresses = dict(zip(names, map(int, arguments), strict=False))
+        given = {s: addresses[s.name, s.place] for s in storages if s.role is not Role.ROOT}
+        self.mirrors = Mirrors(device, given)
+        self.values = dict(zip(algorithm.parameters, arguments[len(names) :], strict=True))
+
+    def repeat(self, repeats: int) -> None:
+        for _ in range(repeats):
+            self.mirrors.forget_results()
+            self._do(self.owner.device_program.tasks)
+
+    def deliver(self) -> None:
+        self.device.finish()
+        for storage in self.owner.program.storages:
+            if storage.role is Role.OUTPUT:
+                self.mirrors.address(storage, HOST)
+
+    def _do(self, tasks: tuple[Task, ...]) -> None:
+        for task in tasks:
+            match task:
+                case Launch():
+                    self._launch(self.owner.numbers[task])
+                case Produce():
+                    self._work(self.owner.host_work[task])
+                case HostIf():
+                    self._do(task.body if self._value(task.condition) else ())
+                case HostLoop():
+                    start = self._value(task.min)
+                    for turn in range(start, start + self._value(task.extent)):
+                        self.values[task.counter] = turn
+                        self._do(task.body)
+
+    def _launch(self, number: int) -> None:
+        given = self.owner.kernels[number]
+        cells = [
+            self.values[slot]
+            if isinstance(slot, str)
+            else self.mirrors.address(slot, DEVICE, writes=slot in given.written)
+            for slot in given.slots
+        ]
+        self.device.launch(number, struct.pack(self.owner.formats[number], *cells), self.on_event)
+
+    def _work(self, work: HostWork) -> None:
+        addresses = [self.mirrors.address(s, HOST, writes=s in work.written) for s in work.storages]
+        values = [self.values[name] for name in work.parameters]
+        work.executable.run([*addresses, *values], 1, self.on_event)
+
+    def _value(self, e: Expr) -> Any:
+        return evaluate(
+            e, lambda leaf: self._read(leaf) if leaf.op is Op.LOAD else self.values[leaf.value]
+        )
+
+    def _read(self, load: Expr) -> Any:
+        """A bound may depend on a point of an input."""
+        storage: Storage = load.value
+        sides = zip(load.args, storage.mins, storage.strides, strict=True)
+        offset = sum((self._value(at) - low.value) * stride for at, low, stride in sides)
+        address = self.mirrors.address(storage, HOST) + offset * storage.type.bytes
+        data = ctypes.string_at(address, storage.type.bytes)
+        return np.frombuffer(data, storage.type.dtype).item()

@@ -1,0 +1,87 @@
+"""Arrays with a copy on each side. One is brought up to date only when it is about to be used."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from loopc.codegen.gpu.interface import GLOBAL_ALIGNMENT
+from loopc.ir.errors import ScheduleError
+from loopc.ir.program import Role, Storage
+from loopc.runtime import memory
+from loopc.runtime.gpu.device import Device
+from loopc.runtime.gpu.emulator import reach_below
+
+HOST, DEVICE = "host", "device"
+
+
+class Mirrors:
+    """Addresses are those of the element at a storage's mins."""
+
+    def __init__(self, device: Device, given: Mapping[Storage, int]) -> None:
+        self._device = device
+        self._addresses: dict[str, dict[Storage, int]] = {HOST: dict(given), DEVICE: {}}
+        self._arrays: list[Any] = []
+        #: The side that alone has a storage's latest values. Others are missing.
+        self._newest = {storage: HOST for storage in given if storage.role is Role.INPUT}
+
+    def address(self, storage: Storage, side: str, *, writes: bool = False) -> int:
+        known = self._addresses[side]
+        if storage not in known:
+            known[storage] = self._on_host(storage) if side == HOST else self._on_device(storage)
+        if self._newest.get(storage, side) != side:
+            self._copy(storage, side)
+            del self._newest[storage]
+        if writes:
+            self._newest[storage] = side
+        return known[storage]
+
+    def forget_results(self) -> None:
+        """A run starts from its inputs, so what an earlier one left need not be copied."""
+        self._newest = {s: side for s, side in self._newest.items() if s.role is Role.INPUT}
+
+    def _on_host(self, storage: Storage) -> int:
+        try:
+            self._arrays.append(memory.Arena(storage.bytes))
+        except MemoryError:
+            raise memory.does_not_fit(storage) from None
+        return int(self._arrays[-1].address)
+
+    def _on_device(self, storage: Storage) -> int:
+        """There is room to spare at the end, since a narrow atomic works on a whole word."""
+        below = reach_below(storage) * storage.type.bytes
+        lead = -(-below // GLOBAL_ALIGNMENT) * GLOBAL_ALIGNMENT
+        try:
+            return self._device.allocate(lead + storage.bytes - below + 4) + lead
+        except MemoryError:
+            raise ScheduleError(
+                f"The GPU has no room for the {memory.size_text(storage.bytes)} of {storage.name} "
+                "beside the rest. Store fewer Funcs at root, or ask for a smaller output."
+            ) from None
+
+    def _copy(self, storage: Storage, side: str) -> None:
+        below, size = reach_below(storage) * storage.type.bytes, storage.bytes
+        host, device = (self._addresses[own][storage] - below for own in (HOST, DEVICE))
+        if side == DEVICE:
+            self._device.upload(device, host, size)
+        elif (
+            storage.role is not Role.OUTPUT or size == np.prod(storage.extents) * storage.type.bytes
+        ):
+            self._device.download(host, device, size)
+        else:  # the gaps in this output belong to someone else
+            whole = np.empty(size, np.uint8)
+            self._device.download(whole.ctypes.data, device, size)
+            _view(storage, host + below)[...] = _view(storage, whole.ctypes.data + below)
+
+
+def _view(storage: Storage, address: int) -> np.ndarray[Any, Any]:
+    class Described:
+        __array_interface__ = {  # noqa: RUF012
+            "version": 3,
+            "data": (address, False),
+            "typestr": storage.type.dtype.str,
+            "shape": storage.extents,
+            "strides": tuple(stride * storage.type.bytes for stride in storage.strides),
+        }
+
+    return np.asarray(Described())
