@@ -184,6 +184,8 @@ def _partial(
 ) -> Function:
     extra = {rvar: node(Op.VAR, I32, (), var) for rvar, var in kept.items()}
     values = dict(zip(domain.values, _substitute([*domain.values.values()], extra), strict=True))
+    # A Var may stand alone only in its own place, so f[r] must not become f_intm[v, v].
+    values |= {r: node(Op.ADD, I32, (e, ZERO)) for r, e in values.items() if e.op is Op.VAR}
 
     def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
         if e.op is Op.CALL and e.value[0] == function.name:
