@@ -1,5 +1,6 @@
 """The range of the values of a stored Func, for when they are used as coordinates."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +44,38 @@ def clamp_loads(context: Context, coordinate: Expr) -> Expr:
     return rewrite([coordinate], change, lambda e: e.uses & MEMORY)[0]
 
 
+def distance_operands(steps: Sequence[Any], place: int) -> tuple[int, int] | None:
+    """The places of `a` and `b`, if a step is `abs(a - b)` or `absd(a, b)` on integers.
+
+    The ranges of `max(a, -a)` and `max(a, b) - min(a, b)` do not show that they are not negative.
+    """
+    op, type_, places, _ = steps[place]
+    if op is Op.CAST and steps[places[0]][1].bits == type_.bits:
+        op, type_, places, _ = steps[places[0]]
+    if op not in (Op.MAX, Op.SUB) or type_.is_float:
+        return None
+    first, second = steps[places[0]], steps[places[1]]
+    if op is Op.SUB:
+        is_absd = (first[0], second[0]) == (Op.MAX, Op.MIN) and first[2] == second[2]
+        return (first[2][0], first[2][1]) if is_absd else None
+    if not type_.is_signed or second[0] is not Op.SUB or second[2][1] != places[0]:
+        return None
+    zero = steps[second[2][0]]
+    return (places[0], second[2][0]) if zero[0] is Op.CONST and zero[3] == 0 else None
+
+
+def cap_distances(coordinate: Expr, most: Mapping[Expr, int]) -> Expr:
+    """Cap each `abs` and `absd` in a coordinate at the most that it can be."""
+
+    def change(old: Expr, args: tuple[Expr, ...]) -> Expr:
+        e = build.rebuild(old, args)
+        return (
+            build.binary(Op.MIN, e, const(e.type, most[old])) if most.get(old, e.hi) < e.hi else e
+        )
+
+    return rewrite([coordinate], change, lambda e: e.op is not Op.LOAD)[0]
+
+
 def _find_ranges(context: Context) -> None:
     ranges = context.value_ranges
     for name, function in context.algorithm.functions.items():
@@ -66,6 +99,9 @@ def _find_ranges(context: Context) -> None:
                     lo, hi = args[0].lo, args[0].hi
                 else:
                     lo, hi = range_of(op, type_, args, value)
+                if type_.code == "uint" and (pair := distance_operands(steps, len(known))):
+                    a, b = known[pair[0]], known[pair[1]]
+                    hi = min(hi, max(a.hi - b.lo, b.hi - a.lo))
                 known.append(_Known(type_, lo, hi))
             for key, place in zip(keys, results, strict=True):
                 lo, hi = before.get(key, (known[place].lo, known[place].hi))
