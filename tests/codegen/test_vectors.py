@@ -1,0 +1,97 @@
+import re
+
+import numpy as np
+import pytest
+
+import loopc as hl
+from loopc.codegen.cpu import unit
+from support.guarded import guarded
+
+x, y, c = hl.vars("x y c")
+TILED = "out.split(x, xo, xi, 48).vectorize(xi, 16).parallel(xo)"
+
+#: Each is an index as a function of x, written so that it works on Exprs and on arrays.
+PATTERNS = {
+    "reversed": lambda x, clamp: 200 - x,
+    "stride 2": lambda x, clamp: 2 * x + 1,
+    "stride 3": lambda x, clamp: 3 * x,
+    "stride 9": lambda x, clamp: 9 * x,
+    "upsampled": lambda x, clamp: (x + 1) // 2,
+    "by threes": lambda x, clamp: x // 3 + 1,
+    "clamped": lambda x, clamp: clamp(x - 20, 0, 90),
+    "wrapped": lambda x, clamp: (x + 50) % 101,
+}
+
+
+@pytest.mark.parametrize("schedule", ["out.vectorize(x, 16)", "out.vectorize(x, 19)", TILED])
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_vector_load_reads_only_its_input(pattern, schedule):
+    at = PATTERNS[pattern](np.arange(131), np.clip)
+    data = np.arange(at.min(), at.max() + 1).astype(np.int16)
+    source, out = hl.Buffer(data, name="source"), hl.Func("out")
+    out[x] = source[PATTERNS[pattern](x, hl.clamp) - int(at.min())]
+    kernel = hl.lower(out, [131], schedule).compile()
+    for at_end in (True, False):
+        np.testing.assert_array_equal(kernel({"source": guarded(data, at_end=at_end)}), at)
+
+
+def ir_of(out, sizes, schedule):
+    return hl.lower(out, sizes, schedule).compile().llvm_ir
+
+
+@pytest.fixture
+def stencil():
+    source = hl.BoundaryConditions.repeat_edge(hl.Buffer(np.ones((9, 160), np.float32), name="src"))
+    out = hl.Func("out")
+    out[x, y] = source[x - 1, y] + source[x + 1, y]
+    return out
+
+
+def test_a_clamped_stencil_makes_no_scalar_loads(stencil):
+    text = ir_of(stencil, [160, 9], "out.vectorize(x, 8)")
+    assert "load <8 x float>" in text
+    assert "load float" not in text
+
+
+def test_llvm_neither_vectorizes_nor_unrolls_by_itself():
+    out = hl.Func("out")
+    out[x] = hl.Buffer(np.ones(256, np.float32), name="src")[x] * 3
+    assembly = hl.lower(out, [256], target="x86-64-linux-avx2").compile().assembly
+    assert re.findall(r"vmul[sp]s", assembly) == ["vmulss"]
+
+
+def test_channels_are_interleaved_into_one_store():
+    out = hl.Func("out")
+    out[c, x] = hl.u8(hl.Buffer(np.arange(64, dtype=np.uint8), name="src")[x] + c)
+    kernel = hl.lower(out, [3, 64], "out.unroll(c).vectorize(x, 16)").compile()
+    assert re.findall(r"store (<\d+ x i8>|i8) ", kernel.llvm_ir) == ["<48 x i8>"]
+    np.testing.assert_array_equal(kernel(), np.add.outer(np.arange(64), np.arange(3)))
+
+
+def test_a_sum_stays_in_a_register_while_its_loop_runs():
+    data = np.arange(800, dtype=np.float32).reshape(100, 8)
+    out, r = hl.Func("out"), hl.RDom([(0, 100)], "r")
+    out[x] += hl.Buffer(data, name="src")[x, r.x]
+    plan = hl.lower(out, [8], "out.update(0).vectorize(x)", target="x86-64-linux-avx2")
+    (loop,) = re.findall(r"(?s)\.LBB\d+_\d+:.*?jne", plan.compile().assembly)[-1:]
+    assert "vaddps" in loop
+    assert "vmov" not in loop.split(".LBB")[-1]
+
+
+def test_an_inline_sum_is_vectorized_with_its_consumer():
+    data = np.arange(40, dtype=np.int32)
+    out, r = hl.Func("out"), hl.RDom([(0, 3)], "r")
+    out[x] = hl.sum(hl.Buffer(data, name="src")[x + r.x])
+    kernel = hl.lower(out, [38], "out.vectorize(x, 8)").compile()
+    assert "load <8 x i32>" in kernel.llvm_ir
+    np.testing.assert_array_equal(kernel(), 3 * np.arange(38) + 3)
+
+
+def test_stages_that_differ_only_in_name_share_their_code():
+    a, b, out = hl.funcs("a b out")
+    for f in (a, b):
+        f[x] = hl.Buffer(np.ones(8, np.int32), name=f"{f.name()}_data")[x] * 5
+    out[x] = a[x] + b[x]
+    plan = hl.lower(out, [8], "a.compute_root()\nb.compute_root()")
+    first, second, last = (unit(step, plan.target).key for step in plan.program.steps)
+    assert first == second != last
