@@ -36,7 +36,9 @@ def implicit_variables(hl, x, y):
 @program
 def lambdas_and_wrapped_images(hl, x, y):
     doubled = hl.lambda_func(x, y, hl.Func(hl.Buffer(IMAGE))[x, y] * 2)
-    return hl.lambda_func(hl._, doubled[hl._] + 1).realize([9, 7]), hl.Func(hl._0 * hl._1).realize([3, 2])
+    return hl.lambda_func(hl._, doubled[hl._] + 1).realize([9, 7]), hl.Func(hl._0 * hl._1).realize(
+        [3, 2]
+    )
 
 
 @program

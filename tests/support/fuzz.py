@@ -1,6 +1,6 @@
 """Check random pipelines and schedules against the interpreter, the plain schedule and Halide.
 
-    PYTHONPATH=tests python -m support.fuzz 0 1000     # seeds 0 to 999
+    PYTHONPATH=tests python -m support.fuzz 0 1000     # cases 0 to 999
     PYTHONPATH=tests python -m support.fuzz --reduce 417
 
 Cases run in a child process, so a crash or a hang is a finding like any other.
@@ -9,12 +9,14 @@ Cases run in a child process, so a crash or a hang is a finding like any other.
 import argparse
 import ast
 import faulthandler
+import math
 import multiprocessing
 import os
 import re
 import signal
 import sys
 import tempfile
+import time
 import traceback
 from collections import Counter
 from dataclasses import replace
@@ -30,6 +32,7 @@ from support.generator import laid_out, random_case
 from support.interpreter import Interpreter
 
 SECONDS_A_CASE = 20
+SCHEDULES = 5  # cases in a row that share an algorithm, and so a reference
 
 
 class Verdict(NamedTuple):
@@ -100,36 +103,46 @@ def run_halide(case, taken):
         for type_ in algorithm.functions[name].types
     ]
     try:
-        names["out"].realize([buffer(*output) for output in outputs])
+        target = halide.get_host_target().with_feature(halide.TargetFeature.StrictFloat)
+        names["out"].realize([buffer(*output) for output in outputs], target)
     except halide.HalideError:
         return None
     return [array for array, _ in outputs]
 
 
-def check(case, *, halide=False, target="host"):
+def reference(case, halide, target):
+    """The output Func, the plain schedule's result, and what the other judges say of that."""
     try:
         out = case.build()
         taken = snapshot(out)
         plain = run(out, case, plain_schedule(taken.algorithm), target)
     except loopc.HalideError as error:
-        return Verdict("plain schedule refused", str(error))
-    judges = []
-    if case.exact:
-        interpreter = Interpreter(taken, case.sizes)
-        if found := difference(plain, interpreter.run()):
-            return Verdict("differs from the interpreter", found)
-        judges.append("interpreter")
-        if halide and interpreter.portable and (theirs := run_halide(case, taken)) is not None:
-            if found := difference(plain, theirs, signed_zeros=False):
-                return Verdict("differs from Halide", found)
-            judges.append("Halide")
+        return None, None, Verdict("plain schedule refused", str(error))
+    if not case.exact:
+        return out, plain, Verdict("ok")
+    interpreter = Interpreter(taken, case.sizes)
+    if found := difference(plain, interpreter.run()):
+        return out, plain, Verdict("differs from the interpreter", found)
+    if not (halide and interpreter.portable) or (theirs := run_halide(case, taken)) is None:
+        return out, plain, Verdict("ok", "interpreter")
+    if found := difference(plain, theirs, signed_zeros=False):
+        return out, plain, Verdict("differs from Halide", found)
+    return out, plain, Verdict("ok", "interpreter and Halide")
+
+
+def check(case, *, halide=False, target="host", known=None):
+    """`known` is the case's reference, if another schedule of its algorithm has found it."""
+    out, plain, verdict = known or reference(case, halide, target)
+    if verdict.failed:
+        return verdict
     try:
         scheduled = run(out, case, case.schedule, target)
     except loopc.HalideError as error:
-        return Verdict("refused", str(error))
+        # No tail strategy may ask more of an input than the plain schedule does.
+        return Verdict("wrongly refused" if "is too small" in str(error) else "refused", str(error))
     if found := difference(scheduled, plain):
         return Verdict("differs from the plain schedule", found)
-    return Verdict("ok", " and ".join(judges))
+    return verdict
 
 
 def _serve(jobs, judge, pipe):
@@ -168,14 +181,23 @@ def isolated(judge, jobs):
             child.join()
 
 
-def check_seeds(seeds, *, halide_every=0, target="host"):
-    """Yield each seed with its verdict."""
+def numbered_case(number):
+    return random_case(*divmod(number, SCHEDULES))
 
-    def judge(seed):
-        with_halide = bool(halide_every) and seed % halide_every == 0
-        return check(random_case(seed), halide=with_halide, target=target)
 
-    return zip(seeds, isolated(judge, seeds), strict=True)
+def check_numbers(numbers, *, halide_every=0, target="host"):
+    """Yield each number with the verdict on its case."""
+    references = {}
+
+    def judge(number):
+        case = numbered_case(number)
+        if case.seed not in references:
+            references.clear()
+            with_halide = bool(halide_every) and case.seed % halide_every == 0
+            references[case.seed] = reference(case, with_halide, target)
+        return check(case, target=target, known=references[case.seed])
+
+    return zip(numbers, isolated(judge, numbers), strict=True)
 
 
 def _simpler_lines(line):
@@ -248,16 +270,20 @@ def reduce(case, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("start", type=int)
-    parser.add_argument("stop", type=int, nargs="?", help="the first seed that is not run")
+    parser.add_argument("stop", type=int, nargs="?", help="the first case that is not run")
     parser.add_argument("--halide-every", type=int, default=10, metavar="N", help="0 for never")
     parser.add_argument("--target", default="host")
     parser.add_argument("--reduce", action="store_true", help="print a small case for each failure")
     parser.add_argument("--refusals", action="store_true", help="treat refusals as findings too")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="stop after this long")
     args = parser.parse_args()
-    seeds = range(args.start, args.start + 1 if args.stop is None else args.stop)
+    deadline = time.monotonic() + args.seconds
+    numbers = range(args.start, args.start + 1 if args.stop is None else args.stop)
     tally, failed = Counter(), False
     with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
-        for seed, verdict in check_seeds(seeds, halide_every=args.halide_every, target=args.target):
+        for number, verdict in check_numbers(
+            numbers, halide_every=args.halide_every, target=args.target
+        ):
             judges = f" (also by {verdict.detail})" * (
                 verdict.status == "ok" and bool(verdict.detail)
             )
@@ -266,9 +292,12 @@ def main():
             if verdict.failed or (args.refusals and verdict.status == "refused"):
                 if args.reduce:
                     halide = "Halide" in verdict.status
-                    case, verdict = reduce(random_case(seed), halide=halide, target=args.target)
+                    case, verdict = reduce(numbered_case(number), halide=halide, target=args.target)
                     print(case)
-                print(f"seed {seed}: {verdict.status}: {verdict.detail}", flush=True)
+                print(f"case {number}: {verdict.status}: {verdict.detail}", flush=True)
+            if time.monotonic() > deadline:
+                print(f"stopped before case {number + 1}")
+                break
     print(*(f"{count:6} {status}" for status, count in tally.most_common()), sep="\n")
     return int(failed)
 

@@ -4,6 +4,7 @@ out, sizes, schedule = generate(seed)    # for `lower(out, sizes, schedule)`; in
 """
 
 import random
+import re
 import zlib
 from dataclasses import dataclass, replace
 
@@ -91,12 +92,35 @@ def laid_out(array, rng):
     return guarded(array, at_end=at_end)
 
 
-def random_case(seed):
-    rng = random.Random(seed)
-    text = Writer(rng).write()
+def random_case(seed, variant=0):
+    """Each variant of a seed is another schedule of the same algorithm."""
+    text, rng = Writer(random.Random(seed)).write(), random.Random(f"{seed} {variant}")
     case = Case(seed, tuple(text.lines), text.shapes, tuple(text.sizes), text.exact)
     algorithm = snapshot(case.define()["out"]).algorithm
-    return replace(case, directives=tuple(Scheduler(rng, algorithm, text.sizes).write()))
+    return _just_enough(
+        replace(case, directives=tuple(Scheduler(rng, algorithm, text.sizes).write()))
+    )
+
+
+def _just_enough(case):
+    """Raise each fold or bound that is too small to the least that the compiler will take."""
+    sized = ("fold_storage", "bound_extent", "bound_storage")
+    out = None
+    for _ in [d for d in case.directives if d.name in sized]:
+        try:
+            loopc.lower(out := out or case.build(), case.sizes, case.schedule)
+            break
+        except Exception as error:  # any other is for whoever runs the case to find
+            if not (found := re.match(r"(\w+)\.(\w+)\(\w+, \d+\): (?:up to )?(\d+) ", str(error))):
+                break
+        directives = [
+            replace(d, args=(d.args[0], int(found[3])))
+            if (d.stage.func, d.name) == (found[1], found[2])
+            else d
+            for d in case.directives
+        ]
+        case = replace(case, directives=tuple(directives))
+    return case
 
 
 def generate(seed):

@@ -44,6 +44,7 @@ class Writer:
         self.growth = 1  # of the Func being written
         self.wild = rng.choice([0.0, 0.1, 0.3, 0.6])  # the share of unusual coordinates
         self.rich = rng.choice([0.1, 0.3, 0.8])  # the share of unusual operations
+        self.small = rng.random() < 0.8  # as quick to compile, and about as likely to go wrong
         self.strict = rng.random() < 0.7
         self.dimensions = rng.choice([1, 2, 2, 2, 2, 3])
         self.palette = rng.sample(TYPES if rng.random() < 0.5 else USUAL, rng.randint(1, 3))
@@ -68,9 +69,9 @@ class Writer:
         self.emit('x, y, c = hl.Var("x"), hl.Var("y"), hl.Var("c")')
         self.emit(f'p = hl.Param(hl.Int(32), "p", {rng.randint(1, 4)})')
         self.emit(f'q = hl.Param(hl.Int(16), "q", {rng.randint(-9, 9)})')
-        for _ in range(self.pick(1, 1, 2)):
+        for _ in range(1 if self.small else self.pick(1, 2)):
             self.input()
-        for _ in range(self.pick(0, 1, 1, 2, 2, 3, 3, 4, 5)):
+        for _ in range(self.pick(0, 1, 1, 1, 1, 2, 2) if self.small else self.pick(2, 3, 3, 4)):
             self.func(last=False)
         outputs = [self.func(last=True)]
         if self.chance(0.12):
@@ -123,7 +124,7 @@ class Writer:
         self.define(name, variables, types, values)
         made = Source(name, dimensions, types)
         made.updated = self.chance(0.12 if last else 0.35)
-        for _ in range(self.pick(1, 1, 1, 2, 3) if made.updated else 0):
+        for _ in range(self.pick(1, 1, 1, 1, 1, 2, 3 - self.small) if made.updated else 0):
             self.update(made, variables, inside=last)
         made.growth = self.growth
         self.sources.append(made)
@@ -226,7 +227,7 @@ class Writer:
         self.define(made.name, point, made.types, values)
 
     def step(self, type_, own, earlier, free):
-        term = self.combination(type_, free, [], most=2)
+        term = self.combination(type_, free, [], most=1)
         if earlier:
             return self.join(type_, own[1], self.join(type_, own[0], term))
         if self.chance(0.07):
@@ -247,8 +248,8 @@ class Writer:
     def combination(self, type_, variables, wanted, most=3):
         terms = [self.call(type_, variables, source) for source in wanted]
         if wanted and self.chance(0.7):
-            terms += [self.call(type_, variables, wanted[-1]) for _ in range(self.pick(1, 1, 2))]
-        while not terms or (len(terms) < most and self.chance(0.4)):
+            terms.append(self.call(type_, variables, wanted[-1]))
+        while not terms or (len(terms) < most and self.chance(0.25)):
             terms.append(self.expr(type_, variables, 2 if self.chance(self.rich) else 0))
         result = terms[0]
         for term in terms[1:]:

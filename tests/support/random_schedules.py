@@ -33,6 +33,7 @@ class Scheduler:
         self.resolved = resolve(algorithm, ())
         self.names = (f"v{n}" for n in itertools.count())
         self.odd_tails = rng.choice([0, 0.2, 0.6])
+        self.moves = rng.choice([[0, 0, 1], [0, 0, 1], [0, 1, 1, 2], [0, 1, 2, 3, 4]])
         self.sliding = rng.choice([0.1, 0.4, 0.9])
 
     def chance(self, share):
@@ -76,6 +77,13 @@ class Scheduler:
                     self.loops(stage)
                 self.storage(name)
         return self.directives
+
+    def may_grow(self, name):
+        """Whether computing more of a Func asks no more of an input that has no edges."""
+        function = self.functions[name]
+        if any(e.op is Op.READ for d in function.definitions for e in d.nodes):
+            return function.boundary
+        return all(map(self.may_grow, function.producers))
 
     def derive(self, name):
         rng, function = self.rng, self.functions[name]
@@ -132,7 +140,7 @@ class Scheduler:
                 self.add(name, "store_root")
             if function.args and self.chance(0.15):
                 var = self.rng.choice(function.args[-2:])
-                self.add(name, "fold_storage", var, self.rng.choice([4, 7, 8, 16, 32, 64]))
+                self.add(name, "fold_storage", var, self.rng.choice([1, 1, 1, 4, 7, 8, 16]))
         if self.chance(0.12) and not self.try_levels(name, "hoist_storage", 2):
             self.add(name, "hoist_storage_root")
 
@@ -167,7 +175,8 @@ class Scheduler:
 
     def loops(self, stage):
         rng = self.rng
-        for _ in range(rng.choice([0, 0, 1, 1, 2, 2, 3, 4]) if self.dims(stage) else 0):
+        moves = rng.choice(self.moves) + (stage.func in self.regions and self.chance(0.5))
+        for _ in range(moves if self.dims(stage) else 0):
             dims = self.dims(stage)
             names, place = [d.name for d in dims], rng.randrange(len(dims))
             move = rng.choice(["split"] * 4 + ["tile", "fuse", "reorder", "reorder", "rename"])
@@ -196,7 +205,7 @@ class Scheduler:
         atomic = self.reorderable(stage) and self.chance(0.15) and self.add(stage, "atomic")
 
         def serial():
-            bold = atomic or self.chance(0.1)
+            bold = atomic or self.chance(0.08)
             dims = [d for d in self.dims(stage) if d.kind is LoopKind.SERIAL]
             return [d.name for d in dims if bold or not d.reduction]
 
@@ -208,10 +217,10 @@ class Scheduler:
             else:
                 self.add(stage, kind, loop, rng.choice(factors), *self.tail())
 
-        if self.chance(0.6) and (loops := serial()):
+        if self.chance(0.5) and (loops := serial()):
             loop = loops[0] if self.chance(0.8) else rng.choice(loops)
-            mark("vectorize", loop, [2, 3, 4, 4, 8, 8, 8, 16, 16, 32])
-        if self.chance(0.2):
+            mark("vectorize", loop, [2, 2, 3, 4, 4, 4, 4, 8, 8, 8, 16, 32])
+        if self.chance(0.12):
             mark("unroll", rng.choice(self.dims(stage)[:3]).name, [2, 2, 3, 4])
         if self.chance(0.25) and (loops := serial()):
             loop = loops[-1] if self.chance(0.7) else rng.choice(loops)
@@ -234,7 +243,7 @@ class Scheduler:
             return
         var = rng.choice(args)
         if name in self.regions:
-            if self.chance(0.1):
+            if self.chance(0.1) and not self.resolved.algorithm.consumers[name]:
                 self.add(name, "bound", var, *self.regions[name][args.index(var)])
             return
         if self.chance(0.12):
@@ -243,13 +252,15 @@ class Scheduler:
             self.add(name, "align_storage", var, rng.choice([2, 4, 5, 16]))
         if self.chance(0.08):
             self.add(name, "store_in", rng.choice([MemoryType.Heap, MemoryType.Stack]))
-        if self.chance(0.04):
+        if not self.may_grow(name):
+            return
+        if self.chance(0.06):
             self.add(name, "align_bounds", var, rng.choice([2, 4, 8]), rng.randint(0, 1))
         elif self.chance(0.02):
             self.add(name, "align_extent", var, rng.choice([2, 3, 8]))
         elif self.chance(0.02):
-            self.add(name, "bound_extent", var, rng.choice([8, 24, 48]))
+            self.add(name, "bound_extent", var, rng.choice([1, 1, 24]))
         elif self.chance(0.01):
             self.add(name, "bound", var, -12, 64)
         elif self.chance(0.01):
-            self.add(name, "bound_storage", var, 64)
+            self.add(name, "bound_storage", var, 1)
