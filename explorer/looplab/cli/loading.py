@@ -98,7 +98,7 @@ def _number(name: str, text: str) -> int | float:
         return text.lower() == "true"
     for kind in (int, float):
         with contextlib.suppress(ValueError):
-            return kind(text)  # type: ignore[no-any-return]
+            return kind(text)
     raise HalideError(f"--input {name}={text}: {name} is a Param, so it takes a number.")
 
 
