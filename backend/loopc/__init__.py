@@ -6,7 +6,10 @@ schedule as a value.
 
 from loopc import imageio as imageio
 from loopc.analysis.fields import ScheduleFeatures
+from loopc.api.automatic import autoschedule
 from loopc.api.export import export
+from loopc.api.from_halide import from_halide
+from loopc.api.interface import interface
 from loopc.api.jit import host_supports_target_device
 from loopc.api.kernel import Kernel, compare
 from loopc.api.plan import Plan, lower
@@ -20,7 +23,8 @@ __all__: list[str] = []
 __all__ += _halide.__all__
 __all__ += ["Comparison", "Kernel", "Plan", "Timing", "compare", "lower"]
 __all__ += ["host_supports_target_device"]
-__all__ += ["Schedule", "export"]
+__all__ += ["autoschedule"]
+__all__ += ["Schedule", "export", "from_halide", "interface"]
 
 # The names of Halide that loopc lacks are here only to say so, and are not in `__all__`.
 globals().update({name: _absent.Absent(name) for name in _absent.ADVICE})

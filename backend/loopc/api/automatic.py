@@ -1,0 +1,65 @@
+"""`autoschedule`: a good schedule from the algorithm and its sizes alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from loopc.api import constraints, layouts
+from loopc.api.arguments import bind, output_regions
+from loopc.auto.design import Designer, Task
+from loopc.auto.pins import complete
+from loopc.ir.errors import HalideError
+from loopc.ir.target import Target, as_target
+from loopc.lang.snapshot import snapshot
+from loopc.runtime.resources import checked_cores
+from loopc.schedule.value import Schedule, as_schedule, unlocated
+
+
+def scheduling_task(
+    out: Any,
+    sizes: Any,
+    *,
+    pinned: Schedule | str | None = None,
+    reassociate: bool = True,
+    inputs: Mapping[str, Any] | None = None,
+    target: Target | str = "host",
+    cores: int | None = None,
+) -> Task:
+    taken, target, cores = snapshot(out), as_target(target), checked_cores(cores)
+    algorithm = taken.algorithm
+    arrays, values = bind(algorithm, taken.inputs, taken.parameters, inputs)
+    planned = layouts.planned_sizes(algorithm, output_regions(algorithm, sizes), arrays, values)
+    constraints.check(algorithm, planned)
+    # Even with no pins, an interface brings the directives of the Funcs that it hides.
+    kept = as_schedule(taken, Schedule() if pinned is None else pinned).directives
+    pins = complete(algorithm, kept, target.machine.vector_bytes // 4)
+    pins = type(pins)(unlocated(pins.directives), pins.frozen)
+    return Task(algorithm, planned, target, cores, pins, reassociate)
+
+
+def autoschedule(
+    out: Any,
+    sizes: Any,
+    *,
+    pinned: Schedule | str | None = None,
+    reassociate: bool = True,
+    inputs: Mapping[str, Any] | None = None,
+    target: Target | str = "host",
+    cores: int | None = None,
+) -> Schedule:
+    """Choose a schedule for a Func or Pipeline at these sizes. Nothing is run or changed.
+
+    The Funcs that `pinned` names keep exactly its directives. Long float sums may be factored,
+    which changes their rounding; with `reassociate=False` every bit is the plain schedule's.
+    """
+    task = scheduling_task(
+        out,
+        sizes,
+        pinned=pinned,
+        reassociate=reassociate,
+        inputs=inputs,
+        target=target,
+        cores=cores,
+    )
+    if task.target.gpu is not None:
+        raise HalideError(f"autoschedule has no rules for {task.target}. Give it a CPU target.")
+    return Designer(task).best().schedule

@@ -1,0 +1,127 @@
+"""One pass from an algorithm to a schedule for a CPU."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from loopc.auto.decisions import Answer, Decisions, Overrides, Question
+from loopc.auto.hardware import hardware_of
+from loopc.auto.inlining import choose_inlined
+from loopc.auto.pins import Pins, replayed
+from loopc.auto.placing import Placer
+from loopc.auto.rewrites import Rewriter
+from loopc.auto.survey import Survey, survey
+from loopc.auto.writing import placing
+from loopc.ir.algorithm import Algorithm, StageId
+from loopc.ir.directives import Directive
+from loopc.ir.errors import ScheduleError
+from loopc.ir.layout import Sizes
+from loopc.ir.target import Target
+from loopc.lower import lower_detailed
+from loopc.lower.tree import Lowered, Nest
+from loopc.schedule.plain import unbounded_funcs
+from loopc.schedule.resolve import resolve
+from loopc.schedule.resolved import INLINE, ROOT, Resolved
+from loopc.schedule.value import Schedule
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What is to be scheduled. `reassociate` lets rfactor change the order of float sums."""
+
+    algorithm: Algorithm
+    sizes: Sizes
+    target: Target
+    cores: int
+    pins: Pins
+    reassociate: bool
+
+    def lower(self, directives: Iterable[Directive], *, every_site: bool = False) -> Lowered:
+        resolved = resolve(self.algorithm, directives)
+        return lower_detailed(resolved, self.sizes, self.target, every_site=every_site)
+
+
+class Design(NamedTuple):
+    schedule: Schedule
+    answers: dict[Question, Answer]
+
+
+class _Rewritten(NamedTuple):
+    resolved: Resolved  # whose levels are not yet checked
+    inlined: frozenset[str]  # by a pin, or because nothing bounds them
+
+
+class Designer:
+    """Keeps its surveys, since a search designs the same pipeline many times."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.hardware = task, hardware_of(task.target, task.cores)
+        self._rewritten = lru_cache(maxsize=16)(self._rewrite)
+        self._surveyed = lru_cache(maxsize=16)(self._survey)
+
+    def _rewrite(self, directives: tuple[Directive, ...]) -> _Rewritten:
+        pins = self.task.pins
+        algorithm, funcs = replayed(self.task.algorithm, [*pins.directives, *directives])
+        inlined = {name for name in pins.frozen if name in funcs and funcs[name].compute == INLINE}
+        inlined |= unbounded_funcs(algorithm) - pins.frozen
+        pure = (name for name in inlined if len(algorithm.functions[name].definitions) == 1)
+        return _Rewritten(Resolved(algorithm, funcs), frozenset(pure))
+
+    def _survey(self, directives: tuple[Directive, ...], inlined: frozenset[str]) -> Survey:
+        resolved, always = self._rewritten(directives)
+        return survey(resolved, self.task.sizes, self.task.target, always | inlined)
+
+    def plain(self) -> Schedule:
+        """The pins, with every other Func as the plain schedule has it."""
+        pins, algorithm = self.task.pins, self._rewritten(()).resolved.algorithm
+        skipped = unbounded_funcs(algorithm) | pins.frozen | {*algorithm.outputs}
+        stored = (n for n, f in algorithm.functions.items() if not (f.boundary or n in skipped))
+        roots = (placing(name, "compute", ROOT) for name in stored)
+        return Schedule([*pins.directives, *roots], algorithm=self.task.algorithm)
+
+    @cached_property
+    def _pinned_nests(self) -> dict[StageId, Nest]:
+        if not self.task.pins.frozen:
+            return {}
+        try:
+            lowered = self.task.lower(self.plain().directives, every_site=True)
+        except ScheduleError:  # the free Funcs may be too large to store, and will not all be
+            return {}
+        return {nest.stage: nest for r in lowered.root.computed for nest in r.nests}
+
+    def design(self, overrides: Overrides | None = None, *, fuse: bool = True) -> Design:
+        """Without `fuse`, no Func is made and each one is inlined or at root."""
+        task, hardware, decisions = self.task, self.hardware, Decisions(overrides)
+        frozen, algorithm = task.pins.frozen, self._rewritten(()).resolved.algorithm
+        rewriter = Rewriter(algorithm, frozen, hardware, decisions, reassociate=task.reassociate)
+        made = rewriter.made
+        for rewrite in (rewriter.reductions, rewriter.transposes) if fuse else ():
+            rewrite(self._surveyed(tuple(made.directives), frozenset()))
+        rewrites = tuple(made.directives)
+        funcs = self._surveyed(rewrites, frozenset())
+        inlined = choose_inlined(funcs, frozen | made.kept, hardware, decisions)
+        placer = Placer(
+            self._rewritten(rewrites).resolved,
+            self._surveyed(rewrites, frozenset(inlined)),
+            hardware,
+            decisions,
+            frozen=frozen,
+            pinned=self._pinned_nests,
+            made=made,
+            fuse=fuse,
+        )
+        directives = [*task.pins.directives, *rewrites, *placer.directives]
+        return Design(Schedule(directives, algorithm=task.algorithm), decisions.answers)
+
+    def best(self) -> Design:
+        """The first design that lowers, of ever plainer ones. If none does, the plainest's error."""
+        for fuse in (True, False):
+            try:
+                design = self.design(fuse=fuse)
+                self.task.lower(design.schedule.directives)
+                return design
+            except ScheduleError:
+                continue
+        self.task.lower(self.plain().directives)
+        return Design(self.plain(), {})

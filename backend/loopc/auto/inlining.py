@@ -1,0 +1,98 @@
+"""Which Funcs are cheaper to compute at each use than to store and load."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from loopc.auto import patterns
+from loopc.auto.decisions import Decisions
+from loopc.auto.hardware import Hardware
+from loopc.auto.prices import INSTRUCTION, load_price, work
+from loopc.auto.survey import Stage, Stored, Survey
+from loopc.ir.ops import Op
+
+#: Operations in one stage, past which it spills registers and compiles slowly.
+_LARGEST_BODY = 1200
+#: What storing a point costs beyond its store, in loads: a loop of its own, and room in the cache.
+_STORING = 2.0
+
+
+@dataclass
+class _Body:
+    """One point of a stage, with what has been inlined into it so far."""
+
+    arithmetic: float
+    loads: float
+    count: float  # of loads
+    size: float
+
+
+def choose_inlined(
+    funcs: Survey, stored: Collection[str], hardware: Hardware, decisions: Decisions
+) -> set[str]:
+    """`funcs` has every Func that can be stored, and those in `stored` must be."""
+    free = {
+        name
+        for name, func in funcs.items()
+        if name not in stored and not func.is_output and len(func.function.definitions) == 1
+    }
+    owners = _owners(funcs, free)
+    bodies = {}
+    for func in funcs.values():
+        for stage in func.stages:
+            own = work(stage, hardware)
+            bodies[stage] = _Body(own.arithmetic, own.loads, len(stage.accesses), stage.body.nodes)
+    inlined: set[str] = set()
+    hosts: set[Stage] = set()  # of register tiles
+    for name, func in reversed(funcs.items()):
+        use = patterns.pointwise_use(func)
+        if name not in free:
+            if use and (patterns.accumulation(func) or name in stored):
+                hosts.add(use[0])
+            continue
+        stage = func.stages[0]
+        body = bodies[stage]
+        # Loads at one place, by Funcs that end up in one stage, become one.
+        calls = {(owners.get(s, s), a.load.args): (s, a) for s, a in func.readers()}
+        dense = INSTRUCTION * func.point_bytes / hardware.vector_bytes
+        computing = max(body.arithmetic - dense, 0)
+        stored_cost = func.points * (computing + body.loads + dense * (1 + _STORING))
+        inlined_cost, gains = 0.0, []
+        for reader, access in calls.values():
+            load = load_price(access, reader.func.vector, hardware)
+            # Each of its own loads is then made in the manner of the call.
+            loads = max(body.loads, body.count * load) if load > dense else body.loads
+            stored_cost += reader.points * load
+            inlined_cost += reader.points * (computing + loads)
+            gains.append((bodies[reader], loads - load))
+        fits = body.size * len(calls) <= _LARGEST_BODY
+        best = fits and (inlined_cost <= stored_cost or _is_border(func))
+        if stage in hosts and not use:
+            best = False
+        if decisions.whether(name, "inline", best) if fits else best:
+            inlined.add(name)
+            for consumer, extra in gains:
+                consumer.arithmetic += computing
+                consumer.loads += extra
+                consumer.count += body.count - 1
+                consumer.size += body.size
+            if stage in hosts and use:
+                hosts.add(use[0])
+    return inlined
+
+
+def _is_border(func: Stored) -> bool:
+    """A boundary condition costs nothing away from the edges, unless a long sum reads it."""
+    return func.function.boundary and not any(map(patterns.contraction, func.uses))
+
+
+def _owners(funcs: Survey, free: Collection[str]) -> dict[Stage, Stage]:
+    """For each Func that only one stage needs, at that stage's own point, the stage."""
+    owners: dict[Stage, Stage] = {}
+    for name, func in funcs.items():
+        places = {(owners.get(s, s), a.load.args) for s, a in func.readers()}
+        if name in free and len(places) == 1:
+            ((owner, at),) = places
+            labels = tuple(e.value.label if e.op is Op.COORD else None for e in at)
+            if labels == func.function.args and owner.points == func.points:
+                owners[func.stages[0]] = owner
+    return owners

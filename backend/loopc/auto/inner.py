@@ -1,0 +1,202 @@
+"""The innermost loops of a stage: its vectors, what is unrolled, and its register tile."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from loopc.auto import patterns
+from loopc.auto.decisions import Decisions
+from loopc.auto.hardware import Hardware
+from loopc.auto.prices import GATHER, LATENCY, LOOP, floor_power, round_up, work
+from loopc.auto.survey import SMALL, Stage, Stored
+from loopc.ir.ops import Op
+from loopc.ir.types import INDEX
+
+#: Operations that unrolling and wide vectors may bring one loop body to.
+_UNROLLED_SIZE = 2500
+_LINE_BYTES = 64
+
+Extents = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Block:
+    """A small box of a stage that is done together: `width` along its vectors, by `rows`."""
+
+    width: int
+    across: str | None = None
+    rows: int = 1
+    unrolled: bool = True
+
+
+@dataclass(frozen=True)
+class Inner:
+    vector: str | None = None
+    lanes: int = 1
+    channels: tuple[str, ...] = ()  # short Vars, unrolled inside everything else
+    block: Block | None = None
+    rvars: tuple[str, ...] = ()  # the innermost ones, unrolled
+    unroll: int = 1  # a factor, for the innermost RVar that is left
+
+
+@lru_cache(maxsize=4096)
+def vector_of(stage: Stage, hardware: Hardware) -> str | None:
+    """The Var along which a stage gains by vectors, if any."""
+    x = stage.func.vector
+    if x not in stage.pure or patterns.scatters(stage) or stage.body.effects:
+        return None
+    # Gathering lanes from the few strips of a factored sum would leave the cores nothing to share.
+    few = stage.extents[x] < 16 * hardware.cores and stage.pure == [x]
+    return None if stage.rvars and few and not patterns.is_dense(stage, x) else x
+
+
+@lru_cache(maxsize=4096)
+def channels_of(stage: Stage) -> tuple[str, ...]:
+    """Short Vars whose points are interleaved, choose by their coordinate, or share loads."""
+    x, found, size = stage.func.vector, [], stage.body.nodes
+    tested = {
+        var
+        for e, slopes in stage.slopes.items()
+        if e.op in (Op.EQ, Op.NE, Op.LT, Op.LE) and len(slopes) == 1
+        for var in slopes
+    }
+    for var in stage.pure:
+        extent = stage.extents[var]
+        if var == x or not 1 < extent <= SMALL or size * extent > _UNROLLED_SIZE:
+            continue
+        inside = x is None or stage.func.order.index(var) < stage.func.order.index(x)
+        interleaved = any(0 < a.stride(var) < a.stride(x) <= SMALL for a in stage.operands)
+        shared = any(a.stride(x) and not a.stride(var) for a in stage.operands)
+        if inside or interleaved or shared or var in tested:
+            found.append(var)
+            size *= extent
+    return tuple(found)
+
+
+def rows_of(stage: Stage, hardware: Hardware) -> str | None:
+    """The Var whose points a scalar recurrence can interleave, since each waits on its last."""
+    if not stage.rvars or vector_of(stage, hardware) or patterns.scatters(stage):
+        return None
+    return next((v for v in stage.pure if stage.extents[v] >= 16 * hardware.cores), None)
+
+
+def cycles(stage: Stage, extents: Extents, hardware: Hardware) -> float:
+    """To run a stage over a box with these extents of its Vars."""
+    price, x = work(stage, hardware), vector_of(stage, hardware)
+    points = stage.terms * math.prod([extents[var] for var in stage.pure])
+    if x is not None and extents[x] >= 2:
+        lanes = min(price.lanes, floor_power(extents[x]))
+        each = min(price.vector * price.lanes / lanes, price.scalar + GATHER)
+        return points / extents[x] * (round_up(extents[x], lanes) * each + LOOP)
+    rows = rows_of(stage, hardware) or x
+    waits = stage.rvars and rows and extents[rows] < SMALL
+    return points * (max(price.scalar, LATENCY / 2) if waits else price.scalar) + LOOP
+
+
+def inner_loops(stage: Stage, extents: Extents, hardware: Hardware, decisions: Decisions) -> Inner:
+    x, price = vector_of(stage, hardware), work(stage, hardware)
+    channels = tuple(var for var in channels_of(stage) if extents[var] > 1)
+    size = stage.body.nodes * math.prod(stage.extents[var] for var in channels)
+    if x is None or extents[x] < 2:
+        block = None
+        if (across := rows_of(stage, hardware)) and extents[across] >= SMALL:
+            options = [
+                n for n in (4, 1, 2, 8) if n <= extents[across] and n * size <= _UNROLLED_SIZE
+            ]
+            rows = decisions.pick(stage.id, "rows", (options or [1])[0], options)
+            block = Block(1, across, rows) if rows > 1 else None
+        inner = Inner(channels=channels, block=block)
+        return with_rvars(inner, stage, size * (block.rows if block else 1), decisions)
+    gathers = sum(access.stride(x) > SMALL for access in stage.accesses)
+    widest = max(e.type.bytes for e in stage.slopes if e.type is not INDEX)
+    # Two registers a step halve the loop's own cost, as long as the values still fit.
+    roomy = size <= 150 and not gathers and widest * price.lanes <= hardware.vector_bytes
+    best = price.lanes * (2 if roomy else 1)
+    if stage.accumulates and extents[x] * widest <= 4 * hardware.vector_bytes:
+        best = max(best, floor_power(extents[x]))
+    if gathers:
+        best = min(best, 16)
+    options = [min(floor_power(best * k), floor_power(extents[x])) for k in (1, 0.5, 2, 4)]
+    options = [n for n in options if n * size <= 16 * _UNROLLED_SIZE] or [min(options)]
+    lanes = decisions.pick(stage.id, "lanes", options[0], options)
+    inner = Inner(x, lanes, channels)
+    if (turned := patterns.transposed(stage)) and extents[turned[0]] > SMALL:
+        # Finish with the cache lines that a gather touched before moving on to others.
+        line = _LINE_BYTES // turned[1][0].load.type.bytes
+        options = [min(line * k, floor_power(extents[turned[0]])) for k in (2, 1, 4)]
+        rows = decisions.pick(stage.id, "rows", options[0], options)
+        inner = replace(inner, block=Block(lanes, turned[0], rows, unrolled=False))
+    return inner
+
+
+def with_rvars(inner: Inner, stage: Stage, size: float, decisions: Decisions) -> Inner:
+    """Unroll short RVars whole, from the innermost, and perhaps the next one in part."""
+    whole: list[str] = []
+    for rvar in stage.rvars:
+        extent = stage.extents[rvar]
+        if extent > 9 or size * extent > _UNROLLED_SIZE / 4:
+            break
+        whole.append(rvar)
+        size *= extent
+    count = decisions.pick(stage.id, "unrolled RVars", len(whole), range(len(whole) + 1))
+    factor = 1
+    if count == len(whole) < len(stage.rvars):
+        extent = stage.extents[stage.rvars[count]]
+        options = [n for n in (1, 2, 4, 8) if extent % n == 0 and n * size <= _UNROLLED_SIZE]
+        factor = decisions.pick(stage.id, "unroll", 1, options)
+    return replace(inner, rvars=tuple(whole[:count]), unroll=factor)
+
+
+def register_tile(
+    host: Stage,
+    held: list[tuple[Stored, dict[str, str]]],
+    extents: Extents,
+    hardware: Hardware,
+    decisions: Decisions,
+) -> Block:
+    """The block of `host` for which the Funcs in `held` are computed in registers.
+
+    Each comes with the host's Var for each of its dimensions.
+    """
+    x = host.func.vector or ""
+    func, names = max(held, key=lambda pair: max(stage.points for stage in pair[0].stages))
+    lanes = register_lanes(func, extents[x], hardware)
+    stage = patterns.accumulation(func)
+    if stage is None:  # a square that is loaded by rows and used by columns
+        across = names[func.vector or ""]
+        side = min(decisions.pick(host.id, "square", 8, (4, 16)), floor_power(extents[x]))
+        return Block(side, across, min(side, floor_power(extents[across])))
+    found = patterns.contraction(stage)
+    shared = names.get(found.across) if found else None
+    channels = math.prod(host.extents[var] for var in channels_of(host) if var != shared)
+    each = channels * sum(len(other.function.types) for other, _ in held)
+    size = sum(s.body.nodes for other, _ in held for s in other.stages) + host.body.nodes
+    most = max(min(hardware.registers // each, _UNROLLED_SIZE // (size * channels)), 1)
+    if shared is None or shared in channels_of(host):
+        most = min(most // (host.extents[shared] if shared else 1) or 1, extents[x] // lanes)
+        counts = [n for n in (4, 8, 2, 1) if n <= max(most * 0.75, 1)]
+        return Block(lanes * decisions.pick(host.id, "registers", counts[0], counts))
+
+    def price(tile: tuple[int, int]) -> float:
+        """Each step loads a vector for each column and a scalar for each row."""
+        columns, rows = tile
+        counts = extents[x] / (columns * lanes), extents[shared] / rows
+        ragged = host.id.number and any(n % 1 for n in counts)  # an update cannot shift its tail
+        step = max(columns * rows, columns + rows, LATENCY) + 0.3 * (columns + rows) + 1
+        return math.prod(map(math.ceil, counts)) * step * (1.5 if ragged else 1)
+
+    tiles = [
+        (columns, rows)
+        for columns in range(1, min(int(extents[x]) // lanes, 6) + 1)
+        for rows in range(1, min(int(extents[shared]), 14) + 1)
+        if columns * (rows + 1) + 2 <= max(most, 4)
+    ]
+    tiles.sort(key=price)
+    columns, rows = decisions.pick(host.id, "register tile", tiles[0], tiles[:6])
+    return Block(columns * lanes, shared, rows)
+
+
+def register_lanes(func: Stored, extent: float, hardware: Hardware) -> int:
+    widest = max(type_.bytes for type_ in func.function.types)
+    return min(max(hardware.vector_bytes // widest, 1), floor_power(extent))

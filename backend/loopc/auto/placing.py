@@ -1,0 +1,173 @@
+"""From a survey of the stored Funcs to their levels and loops."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from loopc.auto import patterns
+from loopc.auto.decisions import Decisions
+from loopc.auto.grouping import FORK, Group, Place
+from loopc.auto.hardware import Hardware
+from loopc.auto.inner import (
+    Block,
+    Extents,
+    Inner,
+    inner_loops,
+    register_lanes,
+    register_tile,
+    vector_of,
+    with_rvars,
+)
+from loopc.auto.rewrites import Rewrites
+from loopc.auto.survey import Stage, Stored, Survey
+from loopc.auto.tiling import Shape, Tiler, pinned_shape
+from loopc.auto.writing import LoopWriter, placing
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import Directive
+from loopc.lower.tree import Nest
+from loopc.schedule.resolved import ROOT, Level, Resolved
+
+#: A Func that is computed in registers, and its host's Var for each of its dimensions.
+_Held = tuple[Stored, dict[str, str]]
+
+
+class Placer:
+    """`pinned` has the nests of the pinned stages at root, which other Funcs may go inside."""
+
+    def __init__(
+        self,
+        resolved: Resolved,
+        funcs: Survey,
+        hardware: Hardware,
+        decisions: Decisions,
+        *,
+        frozen: Collection[str],
+        pinned: Mapping[StageId, Nest],
+        made: Rewrites,
+        fuse: bool,
+    ) -> None:
+        self.resolved, self.hardware, self.decisions = resolved, hardware, decisions
+        self.packed = made.packed
+        self.directives: list[Directive] = []
+        self.held: dict[Stage, list[_Held]] = {}
+        self.blocks: dict[Stage, Block] = {}
+        self.tilers: dict[Group, Tiler | None] = {}
+        self.group_of: dict[Stage, Group] = {}
+        self.in_registers: set[str] = set()
+        for name, func in funcs.items() if fuse else ():
+            if name not in frozen:
+                self._hold(func, frozen, turned=name in made.turned)
+        for name, func in funcs.items():
+            if name in frozen:
+                for stage in func.stages:
+                    if stage.id in pinned and (shape := pinned_shape(stage, pinned[stage.id])):
+                        self._lead(stage, [shape], None)
+            elif not (fuse and self._join(func)):
+                self._at_root(func)
+        for group, tiler in self.tilers.items():
+            self._write(group, tiler)
+
+    def _hold(self, func: Stored, frozen: Collection[str], *, turned: bool) -> None:
+        """Keep a sum, or a square that is being transposed, in the registers of its consumer."""
+        use = patterns.pointwise_use(func)
+        if use is None or not (turned or patterns.accumulation(func)):
+            return
+        host, names = use
+        x = vector_of(host, self.hardware)
+        if x is None or host.id.func in frozen or host.id.func in self.in_registers:
+            return
+        along = names.get(func.vector or "")
+        if (along not in (x, None) and x in names.values()) if turned else along == x:
+            self.held.setdefault(host, []).append((func, names))
+            self.in_registers.add(func.name)
+
+    def _contracts(self, stage: Stage) -> bool:
+        sums = (s for func, _ in self.held.get(stage, ()) for s in func.stages)
+        return any(map(patterns.contraction, sums))
+
+    def _join(self, func: Stored) -> bool:
+        groups = {self.group_of.get(use) for use in func.uses}
+        group = groups.pop() if len(groups) == 1 else None
+        # A register tile needs rows of its own to share its loads between.
+        if group is None or func.is_output or any(map(self._contracts, func.stages)):
+            return False
+        packed = func.name in self.packed and self._contracts(group.leader)
+        if not group.consider(
+            func, self.decisions, forced=packed or func.name in self.in_registers
+        ):
+            return False
+        self.group_of |= dict.fromkeys(func.stages, group)
+        return True
+
+    def _at_root(self, func: Stored) -> None:
+        if not func.is_output:
+            self._place(func, ROOT)
+        for stage in func.stages:
+            block = self._inner(stage, stage.extents).block
+            tiler = Tiler(stage, block, self.hardware, panels=self._contracts(stage))
+            self._lead(stage, tiler.shapes(self.decisions), tiler)
+
+    def _lead(self, stage: Stage, shapes: list[Shape], tiler: Tiler | None) -> None:
+        self.group_of[stage] = group = Group(stage, shapes, self.hardware)
+        self.tilers[group] = tiler
+
+    def _inner(self, stage: Stage, extents: Extents) -> Inner:
+        if stage not in self.held:
+            return inner_loops(stage, extents, self.hardware, self.decisions)
+        plain = inner_loops(stage, extents, self.hardware, Decisions())
+        if stage not in self.blocks:
+            held = self.held[stage]
+            self.blocks[stage] = register_tile(stage, held, extents, self.hardware, self.decisions)
+        width = self.blocks[stage].width
+        lanes = math.gcd(width, register_lanes(stage.func, width, self.hardware))
+        return replace(plain, vector=stage.func.vector, lanes=lanes, block=self.blocks[stage])
+
+    def _place(self, func: Stored, compute: Level, store: Level | None = None) -> None:
+        self.directives.append(placing(func.name, "compute", compute))
+        if store is not None and store != compute:
+            self.directives.append(placing(func.name, "store", store))
+        if func.order != [dim.var for dim in self.resolved.funcs[func.name].storage]:
+            self.directives.append(Directive(StageId(func.name), "reorder_storage", (*func.order,)))
+
+    def _writer(self, stage: Stage) -> LoopWriter:
+        return LoopWriter(stage, self.resolved.funcs[stage.id.func].stages[stage.id.number])
+
+    def _write(self, group: Group, tiler: Tiler | None) -> None:
+        tally, leader = group.best, group.leader
+        shape = tally.shape
+        if tiler is None:
+            tile, row = shape.levels or (ROOT, ROOT)
+        else:
+            tiler.record(shape, self.decisions)
+            cores = self.hardware.cores if shape.tiles > 1 else 1
+            worth = tally.cycles * shape.tiles * (1 - 1 / cores) > FORK
+            if cores > 1 and not self.decisions.whether(leader.id, "parallel", worth):
+                cores = 1
+            writer, inner = self._writer(leader), self._inner(leader, shape.tile)
+            self.directives += writer.leader(inner, shape, cores, alone=not group.members)
+            self._write_held(leader, inner, writer.block_level)
+            tile, row = writer.tile_level, writer.row_level
+        for name, func in group.members.items():
+            if name not in self.in_registers:
+                place, extents, _ = tally.placings[name]
+                store = tile if place is Place.SLIDE else None
+                self._place(func, tile if place is Place.TILE else row, store)
+                for stage in func.stages:
+                    writer, inner = self._writer(stage), self._inner(stage, extents)
+                    self.directives += writer.member(inner, extents)
+                    self._write_held(stage, inner, writer.block_level)
+
+    def _write_held(self, host: Stage, inner: Inner, level: Level) -> None:
+        for func, names in self.held.get(host, ()):
+            block = self.blocks[host]
+            box = {var: host.extents[var] for var in inner.channels}
+            box |= {block.across or "": block.rows, inner.vector or "": block.width}
+            extents = {dim: box.get(names.get(dim, ""), 1) for dim in func.order}
+            width = extents[func.vector or ""]
+            lanes = math.gcd(width, register_lanes(func, width, self.hardware))
+            self._place(func, level)
+            for stage in func.stages:
+                size = stage.body.nodes * math.prod(extents.values()) / lanes
+                own = Inner(func.vector if lanes > 1 else None, lanes)
+                own = with_rvars(own, stage, size, self.decisions)
+                self.directives += self._writer(stage).in_registers(own, extents)

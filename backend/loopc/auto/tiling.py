@@ -1,0 +1,141 @@
+"""The shapes that a group's tiles may take."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+from loopc.auto.decisions import Decisions
+from loopc.auto.hardware import Hardware
+from loopc.auto.inner import Block, channels_of, vector_of
+from loopc.auto.prices import round_up, work
+from loopc.auto.survey import Stage
+from loopc.ir.directives import LoopKind
+from loopc.ir.extremes import greatest
+from loopc.lower.tree import Loop, Nest
+from loopc.schedule.resolved import ROOT, Level
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """The extents of a leader's Vars in one task, and in one step of the loop along `down`."""
+
+    tile: dict[str, int]
+    row: dict[str, int]
+    tiles: int
+    down: str | None = None
+    parallel: bool = True
+    #: The answers that led here, by topic.
+    answers: tuple[tuple[str, int | str | None], ...] = ()
+    #: For a pinned stage, its own loops that make a tile and a row.
+    levels: tuple[Level, Level] | None = None
+
+
+class Tiler:
+    """`block` is the leader's register tile. With `panels`, tiles are as narrow as it is."""
+
+    def __init__(
+        self, stage: Stage, block: Block | None, hardware: Hardware, *, panels: bool
+    ) -> None:
+        self.stage, self.block, self.panels = stage, block, panels
+        self.x = x = vector_of(stage, hardware)
+        self.counts = [hardware.cores * k for k in (1, 2, 4, 8, 16)]
+        self.lanes = block.width if block else 2 * work(stage, hardware).lanes
+        self.whole = {*channels_of(stage), *(v for v in stage.pure if stage.extents[v] == 1)}
+        self.others = [var for var in stage.pure if var != x and var not in self.whole]
+        self.options: dict[str, list[int | str | None]] = {}
+
+    def shapes(self, decisions: Decisions) -> list[Shape]:
+        stage, others = self.stage, self.others
+        downs: list[str | None] = [var for var in others if stage.extents[var] >= 16][-2:]
+        if self.panels or not downs:
+            downs = [max(others, key=stage.extents.__getitem__, default=None)]
+            downs = [others[-1]] if self.panels and others else downs
+        self.options = {
+            "tile width": [*self._widths()],
+            "strips along": [*downs],
+            "strip height": [*dict.fromkeys(h for down in downs for h in self._heights(down))],
+            "other Vars": ["outside", "inside"][self.panels :][: 1 + (len(others) > 1)],
+        }
+        open_ = {t: decisions.allowed(stage.id, t, own) for t, own in self.options.items()}
+        shapes = []
+        for width, down, rest in product(open_["tile width"], downs, open_["other Vars"]):
+            heights = self._heights(down)
+            for height in [h for h in heights if h in open_["strip height"]] or heights:
+                if down in open_["strips along"]:
+                    shapes.append(self._shape(int(width or 1), down, height, str(rest)))
+        return shapes
+
+    def record(self, shape: Shape, decisions: Decisions) -> None:
+        for topic, answer in shape.answers:
+            decisions.pick(self.stage.id, topic, answer, self.options[topic])
+
+    def _widths(self) -> list[int]:
+        if self.x is None:
+            return [1]
+        extent, lanes = self.stage.extents[self.x], self.lanes
+        if self.panels:
+            widths = [lanes * k for k in (1, 2, 4)]
+        elif math.prod(self.stage.extents[var] for var in self.others) >= self.counts[2]:
+            widths = [extent, *(round_up(extent / k, lanes) for k in (2, 4, 8, 32))]
+            widths = [extent, *(w for w in widths if w >= 4 * lanes)]
+        else:  # the cores have to share out the vector dimension
+            widths = [extent, *(round_up(extent / k, lanes) for k in self.counts)]
+            widths += [w for w in (1 << 10, 1 << 12, 1 << 14) if w < widths[-1]]
+        return list(dict.fromkeys(min(width, extent) for width in widths))
+
+    def _heights(self, down: str | None) -> list[int]:
+        if down is None:
+            return [1]
+        extent, step = self.stage.extents[down], self._step(down)
+        even = [math.ceil(extent / k) for k in (1, *self.counts)]
+        heights = (round_up(h, step) for h in (*even, 64, 32, 16, 8))
+        return sorted({min(h, extent) for h in heights}, reverse=True)
+
+    def _step(self, var: str) -> int:
+        return self.block.rows if self.block and self.block.across == var else 1
+
+    def _shape(self, width: int, down: str | None, height: int, rest: str) -> Shape:
+        extents = self.stage.extents
+        tile = {var: extents[var] for var in self.stage.pure}
+        if rest == "outside":
+            tile |= {var: self._step(var) for var in self.others}
+        if self.x:
+            tile[self.x] = width
+        if down:
+            tile[down] = height
+        row = {**tile, down: min(self._step(down), height)} if down else tile
+        tiles = math.prod(math.ceil(extents[var] / n) for var, n in tile.items())
+        answers = zip(self.options, (width, down, height, rest), strict=True)
+        return Shape(tile, row, tiles, down, answers=tuple(answers))
+
+
+def pinned_shape(stage: Stage, nest: Nest) -> Shape | None:
+    """Read a tile and a row off the loops that the user gave. `nest` has every site."""
+    variables = stage.definition.variables
+
+    def extents(loop: Loop) -> dict[str, int]:
+        sides = dict(zip(variables, nest.domains[loop], strict=True))
+        return {var: min(greatest(sides[var].extent), stage.extents[var]) for var in stage.pure}
+
+    def level(loop: Loop) -> Level:
+        return Level(stage.id.func, loop.name, stage.id.number)
+
+    outer: list[Loop] = []
+    for loop in nest.loops:
+        if loop.reduction or loop.shared or loop.kind not in (LoopKind.SERIAL, LoopKind.PARALLEL):
+            break
+        outer.append(loop)
+    if len(outer) < 2 or any(loop.kind is LoopKind.PARALLEL for loop in nest.loops[len(outer) :]):
+        return None
+    shared = [place for place, loop in enumerate(outer) if loop.kind is LoopKind.PARALLEL]
+    first = last = shared[-1] if shared else 0
+    x = stage.func.vector
+    for place in range(first + 1, len(outer)):  # the innermost loop that leaves rows whole
+        if x in stage.pure and extents(outer[place])[x] < extents(outer[place - 1])[x]:
+            break
+        last = place
+    first = max(first, last - 1)
+    tile, row = extents(outer[first]), extents(outer[last])
+    tiles = math.prod(math.ceil(stage.extents[var] / n) for var, n in tile.items())
+    levels = level(outer[first]) if first else ROOT, level(outer[last]) if last else ROOT
+    return Shape(tile, row, tiles, parallel=bool(shared), levels=levels)

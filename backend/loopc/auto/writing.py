@@ -1,0 +1,130 @@
+"""The directives for one stage's loops, in the fewest calls that a person would use."""
+
+import math
+from typing import Any
+
+from loopc.auto.inner import Extents, Inner
+from loopc.auto.names import Names
+from loopc.auto.survey import Stage
+from loopc.auto.tiling import Shape
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import Directive
+from loopc.schedule.resolved import ROOT, Level, StageSchedule
+
+
+def placing(name: str, what: str, level: Level) -> Directive:
+    """`what` is "compute" or "store"."""
+    if level == ROOT:
+        return Directive(StageId(name), f"{what}_root")
+    host = StageId(level.func, level.number) if level.number else level.func
+    return Directive(StageId(name), f"{what}_at", (host, level.var))
+
+
+class LoopWriter:
+    """Splits come first, then one reorder, then the kinds of the loops."""
+
+    def __init__(self, stage: Stage, start: StageSchedule) -> None:
+        self.stage = stage
+        self.dims = [dim.name for dim in start.dims]
+        self.names = Names([*self.dims, *stage.func.order])
+        self.loop = {var: var for var in stage.pure}  # the loop over each Var within a tile
+        self.directives: list[Directive] = []
+        self.marks: list[tuple[Any, ...]] = []
+        self.tile_level = self.row_level = self.block_level = ROOT
+
+    def _add(self, name: str, *args: Any) -> None:
+        self.directives.append(Directive(self.stage.id, name, args))
+
+    def _level(self, loop: str) -> Level:
+        return Level(self.stage.id.func, loop, self.stage.id.number)
+
+    def _split(self, loop: str, outer: str, inner: str, factor: int) -> None:
+        self._add("split", loop, outer, inner, factor)
+        place = self.dims.index(loop)
+        self.dims[place : place + 1] = inner, outer
+
+    def _reorder(self, order: list[str]) -> None:
+        moved = [place for place, name in enumerate(order) if self.dims[place] != name]
+        if moved:
+            self._add("reorder", *order[moved[0] : moved[-1] + 1])
+
+    def _finish(self) -> list[Directive]:
+        for mark in self.marks:
+            self._add(*mark)
+        return self.directives
+
+    def _inside(self, inner: Inner, extents: Extents, last: str | None = None) -> list[str]:
+        """The loops within a tile, innermost first."""
+        loop, x, block = self.loop, inner.vector, inner.block
+        order = [loop.pop(var) for var in inner.channels]
+        self.marks += [("unroll", name) for name in order]
+        if block and x:
+            order.append(lanes := self.names.after(x, "v"))
+            self._split(loop[x], loop[x], lanes, block.width)
+            self.block_level = self._level(loop[x])
+            if block.width > inner.lanes:
+                self.marks += [("vectorize", lanes, inner.lanes), ("unroll", lanes)]
+            else:
+                self.marks.append(("vectorize", lanes))
+        elif x:
+            self.marks.append(("vectorize", loop[x], inner.lanes))
+        if block and block.across in loop and block.rows > 1:
+            across = block.across or ""
+            if block.rows < extents[across] or across == last:
+                order.append(self.names.after(across, "u" if block.unrolled else "b"))
+                self._split(loop[across], loop[across], order[-1], block.rows)
+            else:
+                order.append(loop.pop(across))
+            if block.unrolled:
+                self.marks.append(("unroll", order[-1]))
+        if x:
+            order.append(loop.pop(x))
+        self._mark_rvars(inner)
+        rest = sorted(loop, key=lambda var: var == last)
+        return [*order, *self.stage.rvars, *(loop[var] for var in rest)]
+
+    def _mark_rvars(self, inner: Inner) -> None:
+        self.marks += [("unroll", rvar) for rvar in inner.rvars]
+        if inner.unroll > 1:
+            self.marks.append(("unroll", self.stage.rvars[len(inner.rvars)], inner.unroll))
+
+    def member(self, inner: Inner, extents: Extents) -> list[Directive]:
+        self._reorder(self._inside(inner, extents))
+        return self._finish()
+
+    def in_registers(self, inner: Inner, extents: Extents) -> list[Directive]:
+        """Every Var is vectorized or unrolled, inside the RVars."""
+        self._reorder([*self.stage.pure, *self.stage.rvars])
+        for var in self.stage.pure:
+            if var == inner.vector:
+                self.marks.append(("vectorize", var, inner.lanes))
+            if extents[var] > (inner.lanes if var == inner.vector else 1):
+                self.marks.append(("unroll", var))
+        self._mark_rvars(inner)
+        return self._finish()
+
+    def leader(self, inner: Inner, shape: Shape, cores: int, *, alone: bool) -> list[Directive]:
+        """`cores` is 1 to stay serial. A stage that is `alone` has no members to make room for."""
+        stage, outers = self.stage, {}
+        for var in stage.pure if cores > 1 or not alone else ():
+            size, extent = shape.tile[var], stage.extents[var]
+            if size == 1 < extent:
+                outers[var] = self.loop.pop(var)
+            elif size < extent:
+                outers[var], self.loop[var] = self.names.halves(var)
+                self._split(var, outers[var], self.loop[var], size)
+        down = self.loop.get(shape.down or "")
+        order = self._inside(inner, shape.tile, shape.down)
+        self._reorder([*order, *outers.values()])
+        counts = [math.ceil(stage.extents[var] / shape.tile[var]) for var in outers]
+        loops = list(outers.values())
+        while cores > 1 and len(loops) > 1 and counts[-1] % cores and counts[-1] < 8 * cores:
+            fused = self.names.fresh("task")
+            self._add("fuse", *loops[-2:], fused)
+            loops[-2:], counts[-2:] = [fused], [counts[-2] * counts[-1]]
+        if loops:
+            self.tile_level = self._level(loops[0])
+            if cores > 1:
+                self._add("parallel", loops[-1])
+        self.row_level = self._level(down) if down else self.tile_level
+        return self._finish()
