@@ -21,6 +21,7 @@ from loopc.codegen.passes.unroll import unroll
 from loopc.ir.directives import MemoryType
 from loopc.ir.expr import Expr
 from loopc.ir.program import (
+    STACK_BYTES,
     Allocate,
     Block,
     Event,
@@ -35,8 +36,6 @@ from loopc.ir.program import (
 )
 from loopc.ir.target import Target
 
-#: One function's buffers go on the stack until they add up to this many bytes.
-_STACK_BYTES = 192 << 10
 _CONTEXT = "the runtime's context"
 
 _Given = Storage | Expr | int | str
@@ -146,7 +145,7 @@ class _CpuWriter(StatementWriter):
         """Every buffer has a constant size, so it is made once, as its function starts."""
         if storage in self.fetched:
             return
-        if storage.memory is MemoryType.Heap or self.stack_bytes + storage.bytes > _STACK_BYTES:
+        if storage.memory is MemoryType.Heap or self.stack_bytes + storage.bytes > STACK_BYTES:
             text = self.f.call_text("ptr", "loopc_alloc", constant("i64", storage.bytes))
             self.heap.append(self.f.at_entry("ptr", text))
             self.fetched[storage] = self.heap[-1]

@@ -15,6 +15,9 @@ from loopc.ir.expr import Expr
 from loopc.ir.layout import Sizes
 from loopc.ir.types import Type
 
+#: On a CPU, one function's buffers go on the stack until they add up to this many bytes.
+STACK_BYTES = 192 << 10
+
 
 class Role(Enum):
     INPUT = auto()
