@@ -6,6 +6,7 @@ schedule as a value.
 
 from loopc import imageio as imageio
 from loopc.analysis.fields import ScheduleFeatures
+from loopc.analysis.gpu import fields as _gpu_fields  # noqa: F401  # so that stored ones rebuild
 from loopc.api.automatic import autoschedule
 from loopc.api.export import export
 from loopc.api.from_halide import from_halide

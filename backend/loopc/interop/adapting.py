@@ -59,7 +59,7 @@ def adapt(
         count, pure = len(loops.changes), {dim.name for dim in loops.dims if not dim.reduction}
         replay.apply(directive)
         splits = [change for change in loops.changes[count:] if isinstance(change, Split)]
-        uneven = [s for s in splits if s.old in pure and not _divides(s, loops.changes[:count])]
+        uneven = [s for s in splits if s.old in pure and not divides(s, loops.changes[:count])]
         args, tail = without_tail(directive)
         if uneven and stage.func in tight:
             if tail is TailStrategy.Auto:
@@ -111,7 +111,7 @@ def _is_confined(coordinate: Expr) -> bool:
     return len(limits) == 2 or fixed(coordinate)
 
 
-def _divides(split: Split, earlier: list[Change]) -> bool:
+def divides(split: Split, earlier: list[Change]) -> bool:
     """Whether a split is of an inner loop whose extent is a multiple of its factor."""
     extents: dict[str, int | None] = {}
     for change in (*earlier, split):

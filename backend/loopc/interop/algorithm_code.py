@@ -205,7 +205,8 @@ class AlgorithmCode:
             case Op.PRINT:
                 return f"hl.print_when({', '.join([args[1], *_items(e, args[2:])])})"
             case Op.REQUIRE:
-                return f"hl.require({', '.join([args[1], args[0], *_items(e, args[2:])])})"
+                items = args[2:] if self.halide else _items(e, args[2:])  # Halide's takes no text
+                return f"hl.require({', '.join([args[1], args[0], *items])})"
         name = "strict_float" if e.op is Op.STRICT else e.value or e.op.name.lower()
         return f"hl.{name}({', '.join(args)})"
 

@@ -22,7 +22,8 @@ def find_funcs(out):
     while waiting:
         f = pipeline.get_func(sum(map(len, funcs.values())))
         waiting.discard(f.name())
-        funcs.setdefault(re.sub(r"{COUNTER}", r"\\1", f.name()), []).append(f)
+        name = re.sub(r"{COUNTER}", r"\\1", f.name())
+        funcs.setdefault(name, []).append(f)
     return pipeline.outputs(), funcs
 '''
 

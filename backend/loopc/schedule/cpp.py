@@ -83,6 +83,8 @@ def _statements(tokens: Iterator[_Token], cpp: bool) -> Iterator[list[_Token]]:
             yield _words(statement)
             statement = []
         if depth == 0 and text == "{" and not _opens_list(statement):
+            if any(word.text == "find_funcs" for word in statement):  # the helper in our exports
+                _skip_block(tokens)
             statement = []  # the heading of a function or a namespace
         elif depth == 0 and text in ";}":
             if (
@@ -97,6 +99,14 @@ def _statements(tokens: Iterator[_Token], cpp: bool) -> Iterator[list[_Token]]:
             statement.append(token)
     if statement:
         yield _words(statement)
+
+
+def _skip_block(tokens: Iterator[_Token]) -> None:
+    depth = 1
+    for token in tokens:
+        depth += (token.text == "{") - (token.text == "}")
+        if depth == 0:
+            return
 
 
 def _opens_list(before: list[_Token]) -> bool:

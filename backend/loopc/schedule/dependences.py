@@ -17,6 +17,7 @@ class OrderError(ScheduleError):
     """Loops that would change an update's answer. `conflict` is a pair of iterations to show it."""
 
     conflict: Conflict
+    update: tuple[Function, StageSchedule, Mapping[str, tuple[int, int]]]  # what was checked
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def check_order(
     )
     if conflict is not None:
         error = OrderError(_explain(conflict, stage_schedule, open_.monoid))
-        error.conflict = conflict
+        error.conflict, error.update = conflict, (function, stage_schedule, bounds)
         raise error
 
 

@@ -5,7 +5,7 @@ replaces what it overrides, so the text stays short. Its result may be illegal: 
 and `mended` makes the least change that makes it legal.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from loopc.ir.algorithm import Algorithm, StageId
 from loopc.ir.directives import Directive
@@ -132,11 +132,15 @@ def set_hoist(algorithm: Algorithm, schedule: Schedule, func: str, level: Level 
     return _set_level(algorithm, schedule, func, HOIST, level)
 
 
-def mended(algorithm: Algorithm, schedule: Schedule) -> Schedule:
+def mended(
+    algorithm: Algorithm,
+    schedule: Schedule,
+    report: Callable[[DirectiveError], object] | None = None,
+) -> Schedule:
     """A legal schedule near this one, as far as `resolve` can tell.
 
     A Func whose compute level is illegal goes to the innermost legal one. Any other directive that
-    is refused is dropped.
+    is refused is dropped. `report` is told of each.
     """
     for _ in range(2 * len(schedule.directives) + 1):
         try:
@@ -149,6 +153,8 @@ def mended(algorithm: Algorithm, schedule: Schedule) -> Schedule:
                 schedule = remove(algorithm, schedule, schedule.directives.index(culprit))
             else:
                 raise
+            if report is not None:
+                report(error)
         else:
             break
     return schedule

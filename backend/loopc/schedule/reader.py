@@ -24,7 +24,8 @@ MOST_STEPS = 500_000  # loops can repeat a short text
 MOST_NESTING = 40
 
 _MODULES = ("hl", "halide", "loopc", "Halide", "self")
-_IGNORED = ("unscheduled", "set_estimate", "set_estimates", "no_profiling")
+_EXPORTED_HELPERS = ("find_funcs", "define", "run")
+_IGNORED = ("output_buffer", "unscheduled", "set_estimate", "set_estimates", "no_profiling")
 _LEVEL_TAKERS = ("compute_at", "store_at", "hoist_storage", "compute_with")
 _AT_ROOT = {"compute_at": "compute_root", "store_at": "store_root"}
 _AT_ROOT["hoist_storage"] = "hoist_storage_root"
@@ -58,7 +59,10 @@ class _Made:
 
 
 class _Unnamed:
-    """`Var()`, which takes the name of the variable that holds it."""
+    """`Var()`, or a Func that exported code looks up. It is named after its variable."""
+
+
+_LOOKUP = _Unnamed()  # `find_funcs(out)`, and whatever is taken from its result
 
 
 def read(text: str) -> Read:
@@ -74,10 +78,20 @@ def read(text: str) -> Read:
     digest = re.search(r"^[ \t]*#[ \t]*algorithm[ \t]+([0-9a-f]{12})\b", text, re.M)
     reader = _Reader()
     try:
-        reader.block(_tree(text).body, 0)
+        reader.block(_statements(text), 0)
     except Unreadable as error:
         raise ScheduleError(f"line {reader.line}: {error}") from None
     return Read(reader.directives, digest[1] if digest else None)
+
+
+def _statements(text: str) -> list[ast.stmt]:
+    """What `export` writes for loopc holds its schedule as a string, and then only that counts."""
+    statements = _tree(text).body
+    for statement in statements:
+        match statement:
+            case ast.Assign([ast.Name("SCHEDULE")], ast.Constant(str(inner))):
+                return _tree("\n" * statement.lineno + inner).body
+    return statements
 
 
 def _tree(text: str) -> ast.Module:
@@ -125,8 +139,8 @@ class _Reader:
                 case ast.Return(value):
                     if value is not None:
                         self.value(value, depth)
-                case ast.FunctionDef(body=body):
-                    self.block(body, depth + 1)
+                case ast.FunctionDef(name=name, body=body):
+                    self.block([] if name in _EXPORTED_HELPERS else body, depth + 1)
                 case ast.Expr(value):
                     count = len(self.directives)
                     result = self.value(value, depth)
@@ -156,6 +170,9 @@ class _Reader:
         match target:
             case ast.Name(name):
                 self.bind(name, value)
+            case ast.Tuple(parts) if value is _LOOKUP:
+                for part in parts:
+                    self.assign(part, value)
             case ast.Tuple(parts) | ast.List(parts) if type(value) is tuple:
                 if len(parts) != len(value):
                     raise Unreadable(f"{len(parts)} names are given {len(value)} values.")
@@ -168,6 +185,8 @@ class _Reader:
 
     def bind(self, name: str, value: Any) -> None:
         self.names[name] = name if isinstance(value, _Unnamed) else self.named(value, name)
+        if value is _LOOKUP and name in ("funcs", "outputs"):
+            self.names[name] = value
 
     def fresh(self, name: str) -> str:
         found = name if name not in self.taken else f"{name}_{len(self.taken)}"
@@ -247,6 +266,8 @@ class _Reader:
         raise Unreadable(_NOT_DATA)
 
     def item(self, value: Any, index: Any) -> Any:
+        if value is _LOOKUP:
+            return value
         if type(index) is int:
             if type(value) is tuple and -len(value) <= index < len(value):
                 return value[index]
@@ -298,6 +319,8 @@ class _Reader:
             return OUTERMOST
         if value == terms.Namespace("LoopLevel") and name in ("root", "inlined"):
             return _Level((name,))
+        if value is _LOOKUP or name == "outputs":
+            return _LOOKUP
         if isinstance(value, terms.Side):
             return value.query(name)
         if name == "get_func" and len(args) == 1 and type(args[0]) is int:
@@ -306,11 +329,12 @@ class _Reader:
         if not isinstance(value, str | StageId):
             raise Unreadable(f"{name}() must follow a Func or a stage.")
         stage = value if isinstance(value, StageId) else StageId(value)
-        if name == "update":
+        if name == "update" or (name == "rvars" and not stage.number):
             number = (*args, *words.values(), 0)[0]
             if type(number) is not int or not 0 <= number < 1 << 31 or stage.number:
                 raise Unreadable("write func.update(0), func.update(1) and so on.")
-            return StageId(stage.func, number + 1)
+            update = StageId(stage.func, number + 1)
+            return update if name == "update" else _Numbered(update)
         if name == "get_schedule":
             return stage
         if name in ("args", "dims", "rvars"):
@@ -331,6 +355,8 @@ class _Reader:
                 return _Unnamed()
             case "vars" | "funcs", (str(names),):
                 return tuple(names.replace(",", " ").split())
+            case "find_funcs", _:
+                return _LOOKUP
             case "Pipeline" | "get_pipeline", _:
                 return "pipeline"
             case "range", (_, *_) if (

@@ -1,0 +1,297 @@
+"""Build an Algorithm from the Funcs, parameters and buffers of a serialized Halide pipeline."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from loopc.interop.expressions import Unsupported, translate, type_of
+from loopc.interop.hlpipe import Record
+from loopc.interop.naming import Namer, without_counter
+from loopc.ir.algorithm import Algorithm, Axis, Definition, Dimension, Function, Input, Parameter
+from loopc.ir.errors import HalideError
+from loopc.ir.expr import TRUE, Expr, const, evaluate, node, rewrite, with_args
+from loopc.ir.ops import Op
+from loopc.ir.types import BOOL, I32, Type
+from loopc.lang.snapshot import Binding
+from loopc.schedule.numbering import BOUNDARIES
+from loopc.schedule.wrappers import sources
+
+_SUFFIXES = {label: suffix for suffix, label in BOUNDARIES.items()}
+_ONE = const(I32, 1)
+
+
+class Imported:
+    """The algorithm of a pipeline. `names` maps Halide's name for each Func to ours."""
+
+    def __init__(self, pipeline: Record, *, scheduled: bool) -> None:
+        self.records = {record.name: record for record in pipeline.funcs}
+        self.outputs = list(pipeline.outputs)
+        self.declared = {record.name: record for record in pipeline.parameters}
+        self.buffers = {record.name: record for record in pipeline.buffers}
+        self.externals = {record.name: record for record in pipeline.externals}
+        self.shaped = {b: name for name in self.outputs for b in self.records[name].buffers}
+        self.inputs: dict[str, Input] = {}
+        self.parameters: dict[str, Parameter] = {}
+        self.arrays: dict[str, Binding] = {}
+        self.values: dict[str, int | float] = {}
+        arguments = (name for name in self.declared if name not in self.records)
+        self.namer = Namer([*self.buffers, *self.externals, *arguments])
+        self.names: dict[str, str] = {}
+        self._rvars: dict[str, str] = {}
+        self._scheduled = scheduled
+        self.raw: dict[str, Function] = {}  # under Halide's names, producers first
+        for output in self.outputs:
+            self.read(output)
+        self._check_calls()
+        self._name_funcs()
+
+    # Expressions
+
+    def variable(self, record: Record, type_: Type) -> Expr:
+        name, owner = record.name, record.param or record.image
+        if owner and (shape := re.fullmatch(r".*\.(min|extent|stride)\.(\d+)", name, re.S)):
+            if owner in self.shaped:
+                owner = self.shaped[owner]
+                rank = len(self.records[owner].args)
+            else:
+                rank = len(self.input(owner).dimensions)
+            if int(shape[2]) >= rank:
+                raise ValueError("it asks for a dimension that is not there")
+            return node(Op.SHAPE, I32, (), (owner, int(shape[2]), shape[1]))
+        if owner:
+            return node(Op.PARAM, self.parameter(owner).type, (), owner)
+        if name in self._rvars:
+            return node(Op.RVAR, I32, (), self._rvars[name])
+        return node(Op.VAR, I32, (), self.namer.loop(name))
+
+    def call(self, record: Record, type_: Type, args: tuple[Expr, ...]) -> Expr:
+        if any(arg.type != I32 for arg in args):
+            raise ValueError("a coordinate is not an int32")
+        if record.call == "Halide":
+            return node(Op.CALL, type_, args, (record.name, record.place))
+        image = self.input(record.name)
+        if (image.type, len(image.dimensions)) != (type_, len(args)):
+            raise ValueError("a read does not fit its buffer")
+        return node(Op.READ, type_, args, image.name)
+
+    def expr(self, record: Record | None) -> Expr | None:
+        """A factor, bound or constraint, under our names."""
+        return None if record is None else self.renamed(translate(record, self))[0]
+
+    def renamed(self, *roots: Expr) -> tuple[Expr, ...]:
+        def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
+            if e.op is Op.CALL and self.names[e.value[0]] in self.inputs:
+                return node(Op.READ, e.type, args, self.names[e.value[0]])
+            if e.op is Op.CALL or (e.op is Op.SHAPE and e.value[0] in self.outputs):
+                return node(e.op, e.type, args, (self.names[e.value[0]], *e.value[1:]))
+            return with_args(e, args)
+
+        return rewrite(roots, change)
+
+    # Inputs and Params
+
+    def input(self, name: str) -> Input:
+        if name not in self.inputs:
+            if name in self.buffers:
+                self.arrays[name] = binding = _binding(self.buffers[name])
+                type_, rank = type_of(self.buffers[name].type), binding.array.ndim
+            else:
+                record = self.externals.get(name) or self.declared[name]
+                type_, rank = type_of(record.type), record.dimensions
+            if not 0 <= rank <= 64:
+                raise ValueError("a buffer has too many dimensions")
+            self.inputs[name] = Input(name, type_, (Dimension(),) * rank, name in self.buffers)
+        return self.inputs[name]
+
+    def parameter(self, name: str) -> Parameter:
+        if name not in self.parameters:
+            record = self.externals.get(name) or self.declared[name]
+            if record.is_buffer:
+                raise Unsupported(f"it takes the address of the buffer {name}")
+            self.parameters[name] = Parameter(name, type_of(record.type))
+        return self.parameters[name]
+
+    def _declared_parameter(self, parameter: Parameter) -> Parameter:
+        record = self.declared[parameter.name]
+        default, estimate, low, high = map(
+            self.expr, (record.default, record.estimate, record.min, record.max)
+        )
+        if record.has("bits"):
+            raw = np.frombuffer(record.bits.to_bytes(8, "little"), parameter.type.dtype, 1)
+            self.values[parameter.name] = raw[0].item()
+        elif default is not None and (value := evaluate(default)) is not None:
+            self.values[parameter.name] = value
+        return replace(parameter, estimate=estimate and evaluate(estimate), min=low, max=high)
+
+    def _dimensions(self, buffer: str, func: Record | None, rank: int) -> tuple[Dimension, ...]:
+        """The constraints of a buffer, with the estimates of the Func that reads or fills it."""
+        constraints = self.declared[buffer].constraints if buffer in self.declared else []
+        estimates = {bound.var: bound for bound in func.schedule.estimates} if func else {}
+        dimensions = []
+        for place in range(rank):
+            ends: list[Expr | None] = [None] * 5
+            if place < len(constraints):
+                parts = ("min", "extent", "stride", "min_estimate", "extent_estimate")
+                ends = [self.expr(getattr(constraints[place], part)) for part in parts]
+            if func is not None and (bound := estimates.get(func.args[place])):
+                ends[3:] = self.expr(bound.min), self.expr(bound.extent)
+            dimensions.append(dimension(place, *ends))
+        return tuple(dimensions)
+
+    # Funcs
+
+    def read(self, root: str) -> None:
+        """Add a Func to `raw`, after all that it calls."""
+        path: dict[str, tuple[Function, Iterator[str]]] = {}
+        wanted: str | None = None if root in self.raw else root
+        while wanted is not None or path:
+            if wanted in path:
+                raise ValueError("its Funcs call each other in a circle")
+            if wanted is not None:
+                function = self.function(wanted)
+                path[wanted] = function, iter(function.producers)
+            function, producers = path[next(reversed(path))]
+            wanted = next((name for name in producers if name not in self.raw), None)
+            if wanted is None:
+                self.raw[function.name] = path.popitem()[1][0]
+
+    def function(self, name: str) -> Function:
+        record, label = self.records[name], without_counter(name)
+        try:
+            if record.extern:
+                raise Unsupported(f"it is an extern stage, which calls `{record.extern}`")
+            definitions = tuple(map(self._definition, (record.pure, *record.updates)))
+        except Unsupported as error:
+            raise HalideError(
+                f"loopc cannot represent the Func {record.name}: {error}. Import the part of the "
+                "pipeline that lies before or after it."
+            ) from None
+        args = tuple(map(self.namer.loop, record.args))
+        return Function(record.name, args, definitions, label in _SUFFIXES, label=label)
+
+    def _definition(self, record: Record) -> Definition:
+        axes = record.schedule.rvars
+        self._rvars = {axis.var: self.namer.loop(axis.var) for axis in axes}
+        definition = Definition(
+            tuple(translate(arg, self, coordinate=True) for arg in record.args),
+            tuple(translate(value, self) for value in record.values),
+            tuple(
+                Axis(self._rvars[a.var], translate(a.min, self), translate(a.extent, self))
+                for a in axes
+            ),
+            translate(record.predicate, self) if axes and record.predicate else TRUE,
+        )
+        self._rvars = {}
+        ends = (e for axis in definition.rvars for e in (axis.min, axis.extent))
+        if (
+            any(e.type != I32 for e in (*definition.args, *ends))
+            or definition.predicate.type != BOOL
+        ):
+            raise ValueError("a definition has the wrong types")
+        return definition
+
+    def _check_calls(self) -> None:
+        for function in self.raw.values():
+            for definition in function.definitions:
+                shape = len(definition.args), tuple(value.type for value in definition.values)
+                if shape != (len(function.args), function.types) or not function.types:
+                    raise ValueError("an update does not fit its Func")
+                for e in definition.nodes:
+                    callee = self.raw[e.value[0]] if e.op is Op.CALL else None
+                    if callee and (len(e.args), e.type) != (
+                        len(callee.args),
+                        callee.types[e.value[1]],
+                    ):
+                        raise ValueError("a call does not fit its Func")
+
+    def _name_funcs(self) -> None:
+        """A name goes first to an output, and then to the first Func that has it."""
+        for name, function in self.raw.items():
+            if image := self._image_read_by(function):
+                self.names[name] = image
+        for name in (*self.outputs, *self.raw):
+            label = self.raw[name].label
+            if name not in self.names and label and label not in (*self.namer.taken, *_SUFFIXES):
+                self.names[name] = self.namer.claim(label)
+        for name, function in self.raw.items():
+            wish = function.label or "f"
+            if function.boundary and (source := next(sources(function), None)):
+                wish = f"{self.names.get(source, source)}_{_SUFFIXES[wish]}"
+            if name not in self.names:
+                self.names[name] = self.namer.claim(wish)
+
+    def _image_read_by(self, function: Function) -> str | None:
+        """The input, if this is just the Func that Halide puts before an ImageParam or Buffer."""
+        (first, *updates), record = function.definitions, self.records[function.name]
+        value = first.values[0]
+        if updates or len(first.values) > 1 or value.op is not Op.READ or value.args != first.args:
+            return None
+        placed = self._scheduled and record.schedule.compute.var
+        own = function.label == f"{value.value}_im"
+        unwrapped = function.label == "lambda" and not record.schedule.wrappers
+        return (
+            value.value
+            if (own or unwrapped) and not placed and function.name not in self.outputs
+            else None
+        )
+
+    def algorithm(self) -> Algorithm:
+        """Call this last: reading a schedule can bring in more Params."""
+        functions: dict[str, Function] = {}
+        readers: dict[str, Record] = {}
+        for old, name in self.names.items():
+            if name in self.inputs and self.raw[old].label != "lambda":
+                readers[name] = self.records[old]
+        for old, function in self.raw.items():
+            if (name := self.names[old]) in self.inputs:
+                continue
+            definitions = tuple(map(self._renamed_definition, function.definitions))
+            function = replace(function, name=name, definitions=definitions)
+            if old in self.outputs:
+                record = self.records[old]
+                declared = self._dimensions(record.buffers[0], record, len(function.args))
+                function = replace(function, dimensions=declared)
+            functions[name] = function
+        done: set[str] = set()
+        while waiting := [name for name in (*self.inputs, *self.parameters) if name not in done]:
+            done.update(waiting)  # a constraint may name an input or Param that nothing else does
+            for name in waiting:
+                if name in self.inputs:
+                    rank = len(self.inputs[name].dimensions)
+                    declared = self._dimensions(name, readers.get(name), rank)
+                    self.inputs[name] = replace(self.inputs[name], dimensions=declared)
+                elif name in self.declared:
+                    self.parameters[name] = self._declared_parameter(self.parameters[name])
+        outputs = tuple(self.names[name] for name in self.outputs)
+        return Algorithm(functions, outputs, dict(self.inputs), dict(self.parameters))
+
+    def _renamed_definition(self, old: Definition) -> Definition:
+        predicate, *rest = self.renamed(old.predicate, *old.args, *old.values)
+        axes = tuple(Axis(axis.name, *self.renamed(axis.min, axis.extent)) for axis in old.rvars)
+        return Definition(
+            tuple(rest[: len(old.args)]), tuple(rest[len(old.args) :]), axes, predicate
+        )
+
+
+def dimension(place: int, *ends: Expr | None) -> Dimension:
+    """From a min, extent, stride, and estimates of the first two.
+
+    Halide gives every buffer a first stride of 1, which loopc has no need of.
+    """
+    low, extent, stride, *guesses = ends
+    first, count = (guess and evaluate(guess) for guess in guesses)
+    estimate = None if first is None or count is None else (first, count)
+    return Dimension(low, extent, None if place == 0 and stride is _ONE else stride, estimate)
+
+
+def _binding(record: Record) -> Binding:
+    """The data is dense, with its dimensions in the order of the original's strides."""
+    dims, dtype = record.dims, type_of(record.type).dtype
+    order = sorted(range(len(dims)), key=lambda place: dims[place].stride)[::-1]
+    if any(dim.extent < 0 for dim in dims):
+        raise ValueError("a buffer has a negative extent")
+    stored = record.data.view(dtype).reshape([dims[place].extent for place in order])
+    array = stored.transpose([order.index(place) for place in reversed(range(len(dims)))])
+    return Binding(array.copy(order="K"), tuple(dim.min for dim in dims))

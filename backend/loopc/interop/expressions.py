@@ -1,0 +1,238 @@
+"""Translate Halide's serialized expressions into ours."""
+
+import functools
+import math
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from loopc.interop.hlpipe import Record
+from loopc.ir.errors import HalideError
+from loopc.ir.expr import TRUE, Expr, const, node, rewrite, with_args
+from loopc.ir.ops import Op
+from loopc.ir.types import BOOL, DATA_TYPES, Type
+from loopc.lang import expr as lang
+from loopc.lang import public
+from loopc.lang.convert import freeze, thaw
+from loopc.lang.types import public as public_type
+
+_BINARY = {name: Op[name.upper()] for name in ("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max")}
+_BINARY |= {name: Op[name.upper()] for name in ("EQ", "NE", "LT", "LE", "And", "Or")}
+_FLIPPED = {"GT": Op.LT, "GE": Op.LE}
+_CONSTANTS = {"inf": math.inf, "neg_inf": -math.inf, "nan": math.nan}
+_HINTS = ("likely", "likely_if_innermost")
+_PROMISES = ("promise_clamped", "unsafe_promise_clamped")
+
+#: Intrinsics and maths functions that our language has under the same name.
+_SAME = """
+    abs absd lerp round popcount count_leading_zeros count_trailing_zeros div_round_to_zero
+    mod_round_to_zero halving_add halving_sub rounding_halving_add mul_shift_right
+    rounding_mul_shift_right rounding_shift_left rounding_shift_right saturating_add saturating_sub
+    widen_right_add widen_right_mul widen_right_sub widening_add widening_mul widening_sub
+    widening_shift_left widening_shift_right strict_float sqrt floor ceil trunc exp log pow sin cos
+    tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh is_nan is_inf is_finite fast_inverse
+    fast_inverse_sqrt
+""".split()  # noqa: SIM905
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(public, name) for name in _SAME},
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "bitwise_not": operator.invert,
+    "shift_left": operator.lshift,
+    "shift_right": operator.rshift,
+    "sorted_avg": public.halving_add,
+    "mux": lambda index, *values: public.mux(index, values),
+    "concat_bits": lambda *values: public.concat_bits(values),
+}
+_TYPED = {"saturating_cast": public.saturating_cast, "extract_bits": public.extract_bits}
+
+
+class Unsupported(HalideError):
+    """Something in an algorithm that loopc cannot represent."""
+
+
+class Scope(Protocol):
+    def variable(self, record: Record, type_: Type) -> Expr: ...
+
+    def call(self, record: Record, type_: Type, args: tuple[Expr, ...]) -> Expr: ...
+
+
+class _Pair(NamedTuple):
+    """`promise_clamped` changes no value, but it bounds a coordinate. So a coordinate gets a clamp,
+    and a test of whether the promise holds must not.
+    """
+
+    value: Any  # an Expr, a text, or the items of a message
+    coordinate: Any
+
+
+def type_of(record: Record) -> Type:
+    code, bits = record.code, record.bits
+    found = BOOL if (code, bits) == ("uint", 1) else Type(code, bits)
+    if found not in DATA_TYPES or record.lanes > 1:
+        vector = f"x{record.lanes}" if record.lanes > 1 else ""
+        raise Unsupported(f"it uses the type {code}{bits}{vector}")
+    return found
+
+
+def translate(root: Record, scope: Scope, *, coordinate: bool = False) -> Expr:
+    lets: dict[str, list[_Pair]] = {}
+    results: list[_Pair] = []
+    pending: list[tuple[str, Any, int]] = [("enter", root, 0)]
+    while pending:
+        step, record, count = pending.pop()
+        if step == "bind":
+            lets.setdefault(record.name, []).append(results.pop())
+        elif step == "unbind":
+            lets[record.name].pop()
+        elif step == "leave":
+            operands = results[len(results) - count :]
+            results[len(results) - count :] = [_combine(record, operands, scope)]
+        elif record.table == "Let":
+            pending += [("unbind", record, 0), ("enter", record.b, 0)]
+            pending += [("bind", record, 0), ("enter", record.a, 0)]
+        elif record.table == "Variable" and lets.get(record.name):
+            results.append(lets[record.name][-1])
+        else:
+            children = _children(record)
+            pending.append(("leave", record, len(children)))
+            pending += (("enter", child, 0) for child in reversed(children))
+    return _checked(results[0][coordinate])
+
+
+def _checked(value: Any) -> Expr:
+    if not isinstance(value, Expr):
+        raise Unsupported("it computes with text")
+    return value
+
+
+def _children(record: Record) -> list[Record]:
+    kind = record.table
+    if kind == "Call":
+        return list(record.args)
+    if kind in _BINARY or kind in _FLIPPED:
+        return [record.a, record.b]
+    if kind == "Select":
+        return [record.a, record.b, record.c]
+    if kind in ("Cast", "Reinterpret", "Not"):
+        return [record.a]
+    if kind.endswith("Imm") or kind == "Variable":
+        return []
+    raise Unsupported(f"it holds lowered code (a {kind})")
+
+
+def _combine(record: Record, operands: list[_Pair], scope: Scope) -> _Pair:
+    values, coordinates = (tuple(pair[side] for pair in operands) for side in (0, 1))
+    if record.table == "Call" and record.call in ("Halide", "Image"):
+        e = scope.call(record, type_of(record.type), tuple(map(_checked, coordinates)))
+        return _Pair(e, e)
+    if record.table == "Call" and record.name in _PROMISES:
+        x, low, high = coordinates
+        return _Pair(values[0], _binary(Op.MAX, _binary(Op.MIN, x, high), low))
+    value = _build(record, values, scope)
+    return _Pair(value, value if values == coordinates else _build(record, coordinates, scope))
+
+
+def _binary(op: Op, a: Expr, b: Expr) -> Expr:
+    if _checked(a).type != _checked(b).type or (op in (Op.AND, Op.OR) and a.type != BOOL):
+        raise ValueError("the types of two operands differ")
+    return node(op, BOOL if Op.EQ <= op <= Op.LE else a.type, (a, b))
+
+
+def _select(test: Expr, a: Expr, b: Expr) -> Expr:
+    if test.type != BOOL or a.type != b.type:
+        raise ValueError("the types of a select do not fit")
+    return node(Op.SELECT, a.type, (test, a, b))
+
+
+def _build(record: Record, args: tuple[Any, ...], scope: Scope) -> Any:
+    kind = record.table
+    if kind == "StringImm":
+        return record.value
+    if kind.endswith("Imm"):
+        return const(type_of(record.type), record.value)
+    if kind == "Variable":
+        return scope.variable(record, type_of(record.type))
+    if kind == "Call":
+        return _call(record, args)
+    args = tuple(map(_checked, args))
+    if kind in _BINARY:
+        return _binary(_BINARY[kind], *args)
+    if kind in _FLIPPED:
+        return _binary(_FLIPPED[kind], args[1], args[0])
+    if kind == "Select":
+        return _select(*args)
+    if kind == "Not":
+        return _expand("bitwise_not", BOOL, args)
+    type_ = type_of(record.type)
+    if kind == "Reinterpret" and type_.bits != args[0].type.bits:
+        raise ValueError("it reinterprets to another width")
+    op = Op.CAST if kind == "Cast" else Op.BITCAST
+    return args[0] if type_ == args[0].type else node(op, type_, args)
+
+
+def _message(op: Op, result: Expr, test: Expr, items: Sequence[Any]) -> Expr:
+    if test.type != BOOL:
+        raise ValueError("a condition is not a bool")
+    kept = [item.strip() if isinstance(item, str) else _checked(item) for item in items]
+    kept = [item for item in kept if item != ""]
+    shown = (item for item in kept if isinstance(item, Expr))
+    texts = tuple(item if isinstance(item, str) else None for item in kept)
+    return node(op, result.type, (result, test, *shown), texts)
+
+
+def _call(record: Record, args: tuple[Any, ...]) -> Any:
+    name = record.name
+    match name, args:
+        case "stringify", _:
+            return args
+        case "halide_print" | "halide_error_requirement_failed", (*_, tuple() as items):
+            return items
+        case "return_second", (tuple() as items, Expr() as result):
+            return _message(Op.PRINT, result, TRUE, items)
+        case "require", (Expr() as test, Expr() as result, tuple() as items):
+            return _message(Op.REQUIRE, result, test, items[1:])
+        case "if_then_else", (Expr() as test, Expr() as a, Expr() as b):
+            if a.op is Op.PRINT and a.args[:2] == (b, TRUE) and test.type == BOOL:
+                return with_args(a, (b, test, *a.args[2:]))
+            return _select(test, a, b)
+        case _, (Expr() as hinted, *_) if name in (*_HINTS, "memoize_expr"):
+            return hinted
+    if record.call == "PureExtern":
+        name = re.sub(r"_f(32|64)$", "", name)
+    strict = name.removeprefix("strict_")
+    if name in _CONSTANTS:
+        return const(type_of(record.type), _CONSTANTS[name])
+    if strict != name and (op := _BINARY.get(strict.title()) or _BINARY.get(strict.upper())):
+        e = _binary(op, *args)
+        return node(Op.STRICT, e.type, (e,))
+    if record.call in ("Extern", "ExternCPlusPlus") or not (name in _FUNCTIONS or name in _TYPED):
+        what = "the external function" if "Extern" in record.call else "Halide's"
+        raise Unsupported(f"it calls {what} `{name[:80]}`")
+    return _expand(name, type_of(record.type), tuple(map(_checked, args)))
+
+
+def _expand(name: str, type_: Type, args: tuple[Expr, ...]) -> Expr:
+    """What our own function of that name gives, so that an intrinsic is defined in one place."""
+    holes = tuple(
+        arg if arg.op is Op.CONST else node(Op.PARAM, arg.type, (), str(place))
+        for place, arg in enumerate(args)
+    )
+
+    def fill(e: Expr, parts: tuple[Expr, ...]) -> Expr:
+        return args[int(e.value)] if e.op is Op.PARAM else with_args(e, parts)
+
+    return rewrite([_template(name, type_, holes)], fill)[0]
+
+
+@functools.lru_cache(maxsize=256)
+def _template(name: str, type_: Type, holes: tuple[Expr, ...]) -> Expr:
+    params = {
+        e.value: public.Param(public_type(e.type), e.value) for e in holes if e.op is Op.PARAM
+    }
+    args = thaw(holes, params.__getitem__)
+    made = _TYPED[name](public_type(type_), *args) if name in _TYPED else _FUNCTIONS[name](*args)
+    result = lang.cast(type_, lang.as_expr(made))
+    return freeze(lang.walk([result]), {param: key for key, param in params.items()})[result]

@@ -1,0 +1,72 @@
+"""From a Halide pipeline, live or in a file, to a Snapshot."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from loopc.interop.algorithm_import import Imported
+from loopc.interop.expressions import Unsupported
+from loopc.interop.hlpipe import DAMAGE, open_pipeline
+from loopc.interop.live import Live, is_live
+from loopc.interop.schedule_import import ImportedSchedule
+from loopc.ir.algorithm import Algorithm
+from loopc.ir.directives import Directive
+from loopc.ir.errors import HalideError
+from loopc.lang.snapshot import Snapshot
+from loopc.schedule.edits import mended
+from loopc.schedule.value import Schedule
+
+MOST_BYTES = (1 << 31) - 1  # the most that a FlatBuffer can hold
+
+
+def import_pipeline(source: Any, *, schedule: bool) -> tuple[Snapshot, list[str]]:
+    """The pipeline, and a sentence for each thing that was dropped from it."""
+    live = Live(source) if is_live(source) else None
+    data = live.data if live else _read(source)
+    dropped: list[str] = []
+    try:
+        pipeline = open_pipeline(data)
+        imported = Imported(pipeline, scheduled=schedule)
+        directives: Iterable[Directive] = ()
+        if schedule:
+            found = ImportedSchedule(pipeline, imported)
+            directives, dropped = found.directives, found.dropped
+        if pipeline.requirements:
+            dropped.append("add_requirement: loopc does not read it from Halide.")
+        algorithm = imported.algorithm()
+        if live:
+            live.complete(imported)
+            algorithm = replace(algorithm, inputs=imported.inputs, parameters=imported.parameters)
+        kept = _legal(algorithm, directives, dropped)
+    except Unsupported as error:
+        raise HalideError(f"loopc cannot represent this pipeline: {error}.") from None
+    except DAMAGE as error:
+        if live:
+            raise
+        raise HalideError(
+            f"{source} is not a .hlpipe file, or is damaged ({str(error)[:100]}). Write it again "
+            "with Halide 21's serialize_pipeline."
+        ) from None
+    return Snapshot(algorithm, kept.directives, imported.arrays, imported.values), dropped
+
+
+def _read(path: Any) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise HalideError(
+            "from_halide takes a halide.Func, a halide.Pipeline or the path of a .hlpipe file, "
+            f"not a {type(path).__module__}.{type(path).__name__}."
+        )
+    try:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size > MOST_BYTES:
+                raise HalideError(f"{path} is larger than a .hlpipe file can be, which is 2 GiB.")
+            return file.read(size)
+    except OSError as error:
+        raise HalideError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _legal(algorithm: Algorithm, directives: Iterable[Directive], dropped: list[str]) -> Schedule:
+    """Halide checks a schedule only when it compiles, so what it stored may be illegal."""
+    return mended(algorithm, Schedule(directives), lambda error: dropped.append(str(error)))

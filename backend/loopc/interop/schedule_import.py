@@ -1,0 +1,221 @@
+"""Recover directives from the schedules of a serialized Halide pipeline.
+
+Halide stores their result: splits, and a list of loops. We write the shortest directives for it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from loopc.interop.adapting import divides
+from loopc.interop.algorithm_import import Imported
+from loopc.interop.hlpipe import Record
+from loopc.interop.naming import is_unnamed
+from loopc.ir.algorithm import Function, StageId
+from loopc.ir.directives import (
+    OUTERMOST,
+    Directive,
+    LoopAlignStrategy,
+    LoopKind,
+    MemoryType,
+    Partition,
+    TailStrategy,
+)
+from loopc.ir.errors import ScheduleError
+from loopc.ir.expr import Expr
+from loopc.schedule.associativity import monoid_of
+from loopc.schedule.forms import COMPUTE, HOIST, STORE, made_name
+from loopc.schedule.loops import KINDS, SUFFIXES, Change, Loops
+from loopc.schedule.order import disturbances, ordered_rvars
+from loopc.schedule.resolved import Dim, Fuse, Rename, Split, StageSchedule
+from loopc.schedule.spelling import spell
+
+_KINDS = {
+    "Parallel": LoopKind.PARALLEL,
+    "Vectorized": LoopKind.VECTOR,
+    "Unrolled": LoopKind.UNROLLED,
+    "GPUBlock": LoopKind.GPU_BLOCK,
+    "GPUThread": LoopKind.GPU_THREAD,
+}
+
+
+class ImportedSchedule:
+    """`dropped` has a sentence for each directive that is left out."""
+
+    def __init__(self, pipeline: Record, imported: Imported) -> None:
+        self.imported, self.names = imported, dict(imported.names)
+        self.directives: list[Directive] = []
+        self.dropped: list[str] = []
+        self.short: dict[str, str] = {}  # our names for the inner loops of Halide's short forms
+        self.functions = dict(imported.raw)  # with wrappers and clones, under Halide's names
+        self._find_wrappers(pipeline.order)
+        for old, function in self.functions.items():
+            if self.names[old] not in imported.inputs:
+                record = imported.records[old]
+                for number, definition in enumerate((record.pure, *record.updates)):
+                    self._stage(StageId(self.names[old], number), function, definition)
+        for old, function in self.functions.items():
+            self.directives += self._of_func(self.names[old], function, imported.records[old])
+
+    def _lack(self, owner: object, directive: str) -> None:
+        self.dropped.append(f"{owner}.{directive}: loopc does not have it.")
+
+    def _loop(self, name: str) -> str:
+        return self.short.get(name.rpartition(".")[2]) or self.imported.namer.loop(name)
+
+    def _func(self, name: str) -> str:
+        return self.names.get(name, name)
+
+    def _find_wrappers(self, order: list[str]) -> None:
+        """Makers come first, so that a clone starts with no schedule and gets just its own."""
+        made: list[tuple[str, str, str, list[str]]] = []
+        pending = list(self.functions)
+        for source in pending:
+            users: dict[str, list[str]] = {}
+            for wrapper in self.imported.records[source].schedule.wrappers:
+                users.setdefault(order[wrapper.index], []).append(wrapper.consumer)
+            for old, consumers in users.items():
+                if old not in self.functions:
+                    self.functions[old] = function = self.imported.function(old)
+                    kind = "in_" if source in function.producers else "clone_in"
+                    made.append((source, kind, old, [name for name in consumers if name]))
+                    pending.append(old)
+        for source, kind, old, consumers in made:
+            known = tuple(sorted(self.names[name] for name in consumers if name in self.names))
+            self.names[old] = self.imported.namer.claim(made_name(self.names[source], kind, known))
+        for source, kind, old, consumers in made:
+            known = tuple(self.names[name] for name in consumers if name in self.names)
+            if known or not consumers:  # else it serves another pipeline
+                stage, args = StageId(self.names[source]), (known,) if known else ()
+                self.directives.append(Directive(stage, kind, args, self.names[old]))
+            else:
+                del self.functions[old]
+
+    def _stage(self, stage: StageId, function: Function, record: Record) -> None:
+        schedule, definition = record.schedule, function.definitions[stage.number]
+        if record.specializations:
+            self._lack(stage, "specialize")
+        loops = [dim for dim in schedule.dims if not dim.var.endswith(OUTERMOST)]
+        kinds = {dim.var: _KINDS.get(dim.kind, LoopKind.SERIAL) for dim in loops}
+        if any(dim.kind == "GPULane" for dim in loops):
+            self._lack(stage, "gpu_lanes")
+        start = Loops.of(stage, definition)
+        changes: list[Change] = []
+        for split in schedule.splits:
+            changes.append(self._change(split, kinds, stage, changes))
+        dims = [
+            Dim(
+                self._loop(dim.var), kinds[dim.var], dim.role != "PureVar", Partition[dim.partition]
+            )
+            for dim in loops
+        ]
+        try:
+            self.directives += spell(start, changes, dims)
+        except ScheduleError as error:
+            self.dropped.append(f"The loop directives of {stage}: {error}")
+            return
+        rvars = ordered_rvars(function.name, definition)
+        monoid = monoid_of(function.name, definition) if rvars else None
+        reordered, _ = disturbances(rvars, StageSchedule(tuple(dims), tuple(changes)))
+        # Halide lets `reorder` change how floats round, and with us that takes `atomic`.
+        if schedule.atomic or (reordered and monoid and monoid.commutative and not monoid.exact):
+            self.directives.append(Directive(stage, "atomic", (bool(schedule.trusted),)))
+        if schedule.allow_races:
+            self.directives.append(Directive(stage, "allow_race_conditions"))
+        for fetch in schedule.prefetches:
+            args = self._func(fetch.source), self._loop(fetch.at), self._loop(fetch.ahead)
+            self.directives.append(Directive(stage, "prefetch", (*args, self._expr(fetch.offset))))
+        if (level := schedule.fusion.level).func:
+            pairs = zip(schedule.fusion.vars, schedule.fusion.aligns, strict=True)
+            aligns = tuple(
+                (self._loop(v), LoopAlignStrategy[how]) for v, how in pairs if how != "Auto"
+            )
+            host = StageId(self._func(level.func), max(level.stage, 0))
+            fused = (host, self._loop(level.var), *([aligns] if aligns else []))
+            self.directives.append(Directive(stage, "compute_with", fused))
+
+    def _expr(self, record: Record) -> Expr:
+        found = self.imported.expr(record)
+        if found is None:
+            raise ValueError("a directive lacks its factor")
+        return found
+
+    def _change(
+        self, record: Record, kinds: dict[str, LoopKind], stage: StageId, earlier: list[Change]
+    ) -> Change:
+        old, outer = self._loop(record.old), self._loop(record.outer)
+        if record.kind == "rename":
+            return Rename(old, outer)
+        if record.kind == "fuse":
+            return Fuse(self._loop(record.inner), outer, old)
+        if old == outer != OUTERMOST and is_unnamed(record.inner):
+            marks = (
+                name for name in ("vectorize", "unroll") if KINDS[name] is kinds.get(record.inner)
+            )
+            name = f"{old}_{SUFFIXES[next(marks, 'parallel')]}"
+            if not any(isinstance(change, Split) and change.inner == name for change in earlier):
+                self.short[record.inner.rpartition(".")[2]] = name
+        split = Split(old, outer, self._loop(record.inner), self._expr(record.factor))
+        # The tail that Halide would have chosen becomes our default, which works at any size.
+        usual = ["RoundUp", "GuardWithIf"] if stage.number else ["ShiftInwards"]
+        if record.tail in usual or divides(split, earlier):
+            return split
+        return replace(split, tail=TailStrategy[record.tail])
+
+    def _of_func(self, name: str, function: Function, record: Record) -> Iterator[Directive]:
+        schedule, stage = record.schedule, StageId(name)
+        if name in self.imported.inputs:
+            return
+
+        def call(directive: str, *args: Any) -> Directive:
+            return Directive(stage, directive, args)
+
+        is_output = function.name in self.imported.outputs
+        for names, level in (
+            (COMPUTE, schedule.compute),
+            (STORE, schedule.store),
+            (HOIST, schedule.hoist),
+        ):
+            if level.func and not is_output:
+                host = self._func(level.func)
+                yield call(
+                    names[0],
+                    host if level.stage < 0 else StageId(host, level.stage),
+                    self._loop(level.var),
+                )
+            elif level.var and not is_output:
+                yield call(names[1])
+        if schedule.memory in MemoryType.__members__:
+            yield from [call("store_in", MemoryType[schedule.memory])] * (schedule.memory != "Auto")
+        else:
+            self._lack(name, f"store_in({schedule.memory})")
+        order = tuple(self._loop(dim.var) for dim in schedule.storage)
+        if order != function.args:
+            yield call("reorder_storage", *order)
+        for var, dim in zip(order, schedule.storage, strict=True):
+            for what in ("fold", "align", "bound"):
+                if (amount := getattr(dim, what)) is not None:
+                    yield call(f"{what}_storage", var, self._expr(amount))
+        for bound in schedule.bounds:
+            parts = [
+                self.imported.expr(part)
+                for part in (bound.min, bound.extent, bound.modulus, bound.remainder)
+            ]
+            low, extent, _, remainder = parts
+            directive = (
+                "bound"
+                if low
+                else "bound_extent"
+                if extent
+                else "align_bounds"
+                if remainder
+                else "align_extent"
+            )
+            yield call(directive, self._loop(bound.var), *filter(None, parts))
+        yield from (call(what) for what in ("trace_loads", "trace_stores") if getattr(record, what))
+        for what in ("memoize", "async_", "ring_buffer"):
+            if getattr(schedule, what):
+                self._lack(name, what)
+        for field, what in (("debug_file", "debug_to_file"), ("trace_realizations",) * 2):
+            if getattr(record, field):
+                self._lack(name, what)
