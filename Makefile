@@ -2,10 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: lab test lint bench
+.PHONY: lab test lint bench gpu
 
 lab: .venv/.installed  ## Open the first notebook in JupyterLab.
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks/01-first-pipeline.ipynb $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab notebooks/01-first-pipeline.ipynb \
+		$(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
 test: .venv/.installed-for-tests  ## Run the tests. ARGS go to pytest.
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
@@ -18,6 +19,12 @@ lint: .venv/.installed-for-tests  ## Check style, types and the order of the lay
 
 bench: .venv/.installed-for-tests  ## Time loopc beside Halide and NumPy. ARGS go to the script.
 	$(BIN)/python benchmarks/side_by_side.py $(ARGS)
+
+gpu: .venv/.installed-for-tests  ## On a machine with an NVIDIA card: test launching, then time it.
+	$(BIN)/python -m pip install nvidia-cublas-cu12
+	$(BIN)/python benchmarks/gpu.py --find-card
+	$(BIN)/pytest -m gpu tests/gpu
+	$(BIN)/python benchmarks/gpu.py $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \

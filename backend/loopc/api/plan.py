@@ -20,6 +20,7 @@ from loopc.schedule.resolved import Resolved
 from loopc.schedule.value import Schedule, as_schedule
 
 if TYPE_CHECKING:
+    from loopc.analysis.advice.ranking import Advice
     from loopc.analysis.affine.scopes import Scopes
     from loopc.analysis.fields import ScheduleFeatures
     from loopc.analysis.loop_nest import LoopNest
@@ -67,7 +68,28 @@ class Plan:
         """The features of each stage, by its name, producers first."""
         from loopc.analysis.features import Featurizer
 
+        if self.target.gpu is not None:
+            from loopc.analysis.gpu.features import GpuFeaturizer
+
+            return GpuFeaturizer(self.survey, self.target).features()
         return Featurizer(self.survey, self.target).features()
+
+    @cached_property
+    def advice(self) -> "tuple[Advice, ...]":
+        """What holds the schedule back, best first. Each item's `fix` is a legal Schedule."""
+        from loopc.analysis.advice.cost import Model
+        from loopc.analysis.advice.ranking import CPU_RULES, GPU_RULES, advise
+        from loopc.analysis.advice.situation import Situation
+
+        taken, target = self.snapshot, self.target
+        sizes = self.regions if len(self.regions) > 1 else self.regions[0]
+        model = Model(self.survey, target.machine.vector_bytes, self.cores)
+        return advise(
+            Situation(taken.algorithm, self.schedule, model),
+            self.features,
+            lambda fix: lower(taken, sizes, fix, target=target, cores=self.cores).lowered,
+            GPU_RULES if target.gpu else CPU_RULES,
+        )
 
     @cached_property
     def scopes(self) -> "Scopes":

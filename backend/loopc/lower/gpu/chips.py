@@ -18,6 +18,7 @@ MAX_PRIVATE_BYTES = 64 << 10
 class Chip:
     name: str
     vendor: Literal["nvidia", "amd"]
+    units: int  # SMs or compute units, on a typical card
     lanes: int
     max_waves: int
     max_blocks: int  # on one SM or compute unit
@@ -34,6 +35,10 @@ class Chip:
     @property
     def wave_name(self) -> str:
         return "warps per SM" if self.vendor == "nvidia" else "waves per SIMD"
+
+    @property
+    def waves_in_unit(self) -> int:
+        return self.max_waves * _SIMDS // self._simds_counted
 
     def waves_by_registers(self, registers: int) -> int:
         granted = -(-max(registers, 1) // self.register_step) * self.register_step
@@ -53,8 +58,8 @@ class Chip:
             return min(-(-blocks * waves // simds), self.max_waves)
 
         # On AMD a block of one wave needs no barrier, and barriers are what run out.
-        slots = self.max_blocks if waves > 1 or self.vendor == "nvidia" else self.max_waves * simds
-        found = {"block size": resident(min(self.max_waves * simds // waves, slots))}
+        slots = self.max_blocks if waves > 1 or self.vendor == "nvidia" else self.waves_in_unit
+        found = {"block size": resident(min(self.waves_in_unit // waves, slots))}
         if shared_bytes:
             granted = -(-(shared_bytes + self.shared_reserve) // 256) * 256
             found["shared memory"] = resident(self.shared_pool // granted)
@@ -71,28 +76,28 @@ class Chip:
 _SIMDS = 4  # in an SM, in a compute unit, and in RDNA's pair of them
 
 
-def _nvidia(number: int, warps: int, blocks: int, shared_kib: int) -> Chip:
-    reserve = 1024 if number >= 80 else 0
-    return Chip(f"sm_{number}", "nvidia", 32, warps, blocks, shared_kib << 10, 512, 8, reserve)
+def _nvidia(number: int, sms: int, warps: int, blocks: int, shared_kib: int) -> Chip:
+    name, reserve = f"sm_{number}", 1024 if number >= 80 else 0
+    return Chip(name, "nvidia", sms, 32, warps, blocks, shared_kib << 10, 512, 8, reserve)
 
 
 CHIPS = {
     chip.name: chip
     for chip in (
-        _nvidia(50, 64, 32, 64),
-        _nvidia(61, 64, 32, 96),
-        _nvidia(70, 64, 32, 96),
-        _nvidia(75, 32, 16, 64),
-        _nvidia(80, 64, 32, 164),
-        _nvidia(86, 48, 16, 100),
-        _nvidia(89, 48, 24, 100),
-        _nvidia(90, 64, 32, 228),
-        _nvidia(100, 64, 32, 228),
-        _nvidia(120, 48, 24, 100),
-        Chip("gfx906", "amd", 64, 10, 16, 64 << 10, 256, 4),
-        Chip("gfx90a", "amd", 64, 8, 16, 64 << 10, 512, 8),
-        Chip("gfx942", "amd", 64, 8, 16, 64 << 10, 512, 8),
-        Chip("gfx1100", "amd", 32, 16, 32, 128 << 10, 1536, 24),
+        _nvidia(50, 5, 64, 32, 64),
+        _nvidia(61, 28, 64, 32, 96),
+        _nvidia(70, 80, 64, 32, 96),
+        _nvidia(75, 40, 32, 16, 64),
+        _nvidia(80, 108, 64, 32, 164),
+        _nvidia(86, 82, 48, 16, 100),
+        _nvidia(89, 128, 48, 24, 100),
+        _nvidia(90, 132, 64, 32, 228),
+        _nvidia(100, 148, 64, 32, 228),
+        _nvidia(120, 170, 48, 24, 100),
+        Chip("gfx906", "amd", 60, 64, 10, 16, 64 << 10, 256, 4),
+        Chip("gfx90a", "amd", 104, 64, 8, 16, 64 << 10, 512, 8),
+        Chip("gfx942", "amd", 304, 64, 8, 16, 64 << 10, 512, 8),
+        Chip("gfx1100", "amd", 48, 32, 16, 32, 128 << 10, 1536, 24),
     )
 }
 

@@ -1,0 +1,146 @@
+"""What a stage's loads and stores cost in one block, in transactions.
+
+A request is one access by 32 threads at once. Global memory serves it in sectors of 32 bytes.
+Shared memory has 32 banks of 4-byte words, and takes a round for each word wanted from the
+busiest bank. The first lane is taken to be aligned, and a lane whose address depends on data to
+meet no other.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopc.analysis.accesses import Access
+from loopc.analysis.gpu.placing import Seat
+from loopc.analysis.numeric import over_arrays, spans
+from loopc.analysis.survey import Survey
+from loopc.ir import index
+from loopc.ir.directives import LoopKind
+from loopc.ir.expr import MEMORY, Expr
+from loopc.ir.ops import Op
+from loopc.ir.program import Storage
+from loopc.lower.gpu.tasks import Space
+from loopc.lower.tree import Loop, Nest
+
+LANES = BANKS = 32
+TRANSACTION_BYTES = {Space.GLOBAL: 32, Space.SHARED: 128}
+_WRITTEN_OUT = (LoopKind.UNROLLED, LoopKind.VECTOR)
+_WIDEST = 16
+
+
+class Traffic(NamedTuple):
+    """The accesses of one stage to one storage that differ only by constants."""
+
+    storage: Storage
+    space: Space
+    transactions: float
+    useful_bytes: float
+    fewest: float  # the transactions that those bytes would take if they lay side by side
+    scattered: bool  # data decides where they go
+    point: tuple[Expr, ...]
+
+
+def traffic(
+    survey: Survey, nest: Nest, seat: Seat, accesses: Sequence[Access], space: Space
+) -> list[Traffic]:
+    groups: dict[Access, list[tuple[Expr, ...]]] = {}
+    for storage, at in accesses:
+        moving = tuple(index.plus(e, -index.terms(e)[1]) for e in at)
+        groups.setdefault(Access(storage, moving), []).append(at)
+    counters = survey.footprints.counters(nest.loops[-1])
+    found = []
+    for (storage, at), points in groups.items():
+        requests, width = _requests(nest, seat, storage, points, space, counters)
+        cost, useful, fewest = 0, 0, 0
+        addresses = _addresses(seat, storage, at, counters)
+        for warp in seat.warps(LANES):
+            if addresses is None:
+                own, size = len(warp), len(warp) * width
+            else:
+                own, size = _cost(addresses[warp] - addresses[warp[0]], width, space)
+            cost, useful = cost + own, useful + size
+            fewest += -(-size // TRANSACTION_BYTES[space])
+        totals = cost * requests, useful * requests, fewest * requests
+        found.append(Traffic(storage, space, *totals, addresses is None, at))
+    return found
+
+
+def _addresses(seat: Seat, storage: Storage, at: Sequence[Expr], counters: Any) -> Any:
+    """The byte that each thread of the block goes to, or None if data decides."""
+    bits = sum(index.loop_bit(loop.depth) for loop in seat.threads)
+    sides = zip(at, storage.mins, storage.strides, strict=True)
+    offset = index.weighted([(index.sub(c, low), stride) for c, low, stride in sides])
+    if any(atom.uses & bits and atom.uses & MEMORY for atom in index.terms(offset)[0]):
+        return None
+
+    def leaf(e: Expr) -> Any:
+        if e.op is not Op.LOOP:
+            return 0
+        own = seat.counter(e.value.depth)
+        return counters[e.value.depth][0] if own is None else own
+
+    (values,) = over_arrays([offset], leaf)
+    if values is None:
+        return None
+    return np.broadcast_to(values * storage.type.bytes, seat.launch.block_size)
+
+
+def _cost(starts: Any, width: int, space: Space) -> tuple[int, int]:
+    """The transactions of one request, and the distinct bytes that it moves."""
+    touched = {start + byte for start in set(starts.tolist()) for byte in range(width)}
+    if space is Space.GLOBAL:
+        return len({byte // TRANSACTION_BYTES[space] for byte in touched}), len(touched)
+    banks = [word % BANKS for word in {byte // 4 for byte in touched}]
+    return int(np.bincount(banks).max()), len(touched)
+
+
+def _requests(
+    nest: Nest,
+    seat: Seat,
+    storage: Storage,
+    points: list[tuple[Expr, ...]],
+    space: Space,
+    counters: Any,
+) -> tuple[float, int]:
+    """How many requests a thread makes, and how many bytes wide they are.
+
+    A value stays in a register through the innermost loops that do not move its address. Those
+    that an unrolled block reads more than once are loaded once.
+    """
+
+    def moves(loop: Loop) -> bool:
+        return any(e.uses & index.loop_bit(loop.depth) for e in points[0])
+
+    last_thread = max((loop.depth for loop in seat.threads), default=-1)
+    own = [x for x in seat.serial if x.depth > last_thread and x.nest is nest.loops[-1].nest]
+    around = math.prod(trips for loop, trips in seat.serial.items() if loop not in own)
+    unrolled = [loop for loop in own if loop.kind in _WRITTEN_OUT]
+    rolled = [loop for loop in own if loop.kind not in _WRITTEN_OUT]
+    while rolled and not moves(rolled[-1]) and _are_inside(unrolled, rolled[-1], seat):
+        rolled.pop()
+    around *= math.prod(seat.serial[loop] for loop in rolled)
+    written = len(points) * math.prod(seat.serial[loop] for loop in unrolled if moves(loop))
+    swept = counters | {loop.depth: (0, seat.serial[loop] - 1) for loop in unrolled}
+    box = 1
+    for side in zip(*points, strict=True):
+        ends = spans(side, lambda e: swept.get(e.value.depth) if e.op is Op.LOOP else None)
+        box *= max(hi for _, hi in ends) - min(lo for lo, _ in ends) + 1
+    merged = 1
+    if space is Space.SHARED and written <= box:
+        merged = max((_merged(loop, seat, storage, points[0]) for loop in unrolled), default=1)
+    return around * min(written, box) / merged, storage.type.bytes * merged
+
+
+def _are_inside(unrolled: list[Loop], loop: Loop, seat: Seat) -> bool:
+    """Whether few enough values are in use across a loop to keep them all in registers."""
+    return math.prod(seat.serial[x] for x in unrolled if x.depth > loop.depth) <= 64
+
+
+def _merged(loop: Loop, seat: Seat, storage: Storage, at: tuple[Expr, ...]) -> int:
+    """How many neighbouring accesses of an unrolled loop become one."""
+    offset = index.weighted(list(zip(at, storage.strides, strict=True)))
+    if index.slope(offset, loop.depth) != 1:
+        return 1
+    return math.gcd(seat.serial[loop], min(4, _WIDEST // storage.type.bytes))
