@@ -120,14 +120,20 @@ class Footprints:
     def _infer_domains(self, site: Loop) -> None:
         """Bounds inference in numbers, for a loop at which lowering needed none."""
         for r in self.inside(site):
-            name, box = r.function.name, self.read(r.uses, r.function.name, site)
-            for nest in reversed(r.nests):
-                definition = self.lowered.program.algorithm.definition(nest.stage)
-                reduction = self.domain(nest, r.compute)[: len(definition.rvars)]
-                pure = (s for arg, s in zip(definition.args, box, strict=True) if arg.op is Op.VAR)
-                domain = self._domains[nest, site] = (*reduction, *pure)
-                if name in nest.body.reads:
-                    box = hull(box, self.around(nest.body.reads[name], domain))
+            domains = self.domains_for(r, self.read(r.uses, r.function.name, site))
+            self._domains |= {(nest, site): domain for nest, domain in domains.items()}
+
+    def domains_for(self, r: Realization, box: Extents) -> dict[Nest, Extents]:
+        """The points over which each stage must run for its Func to be right in a box."""
+        domains = {}
+        for nest in reversed(r.nests):
+            definition = self.lowered.program.algorithm.definition(nest.stage)
+            reduction = self.domain(nest, r.compute)[: len(definition.rvars)]
+            pure = (s for arg, s in zip(definition.args, box, strict=True) if arg.op is Op.VAR)
+            domains[nest] = (*reduction, *pure)
+            if own := nest.body.reads.get(r.function.name):
+                box = hull(box, self.around(own, domains[nest]))
+        return domains
 
     def read(self, nests: Sequence[Nest], source: str, site: Loop) -> Extents:
         """What some stages read of a Func or input in one iteration of a site."""

@@ -213,10 +213,7 @@ class _Rows:
     def _inlining(self, names: list[str]) -> Remark:
         survey, parts, worst = self.survey, [], 1.0
         for name in names[:_MOST_NAMES]:
-            # A boundary condition or a plain copy does no work that could be repeated.
-            function = survey.algorithm.functions[name]
-            copies = all(e.op in (Op.CALL, Op.READ) for e in function.definitions[0].values)
-            waste = 1 if copies or function.boundary else survey.recomputation(StageId(name))
+            waste = survey.recomputation(StageId(name)) if survey.does_work(name) else 1
             parts.append(f"{name} ({_times(waste)})" if waste >= 1.005 else name)
             worst = max(worst, waste)
         more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)

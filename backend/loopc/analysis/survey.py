@@ -160,6 +160,12 @@ class Survey:
         hosts = self.inlined.get(stage.func, ())
         return sum(run.points * len(run.nest.body.inlined[stage.func]) for run in hosts)
 
+    def does_work(self, name: str) -> bool:
+        """A boundary condition or a plain copy has nothing that could be repeated."""
+        function = self.algorithm.functions[name]
+        copies = all(e.op in (Op.CALL, Op.READ) for e in function.definitions[0].values)
+        return not (copies or function.boundary)
+
     def recomputation(self, stage: StageId) -> float:
         """How many times the least work a stage does."""
         return self.evaluations(stage) / max(self.minimum[stage], 1)

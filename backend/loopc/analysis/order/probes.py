@@ -28,7 +28,7 @@ _LONGER_TRIES = 10
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """The label of a store. Its values are the lane, and then the coordinates that `places` index."""
+    """The label of a store. Its values are the lane, and coordinates that `places` points to."""
 
     run: Run
     places: tuple[tuple[Storage, tuple[int, ...]], ...]  # the store, and then each load

@@ -45,7 +45,7 @@ class Step(NamedTuple):
 
 
 class Order(NamedTuple):
-    """Steps are sorted by tick. Tasks are dealt to whichever thread is free, and overlap in time."""
+    """Steps are sorted by tick. Tasks go to whichever thread is free, and overlap in time."""
 
     grids: tuple[Grid, ...]  # inputs, and then Funcs with producers first
     buffers: tuple[Buffer, ...]

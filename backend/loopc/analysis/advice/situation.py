@@ -1,0 +1,163 @@
+"""What the rules look at, what they give back, and the edits that they share."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from loopc.analysis.advice.cost import Model
+from loopc.analysis.features import root_stage
+from loopc.analysis.survey import Run
+from loopc.ir.algorithm import Algorithm, StageId
+from loopc.ir.directives import Directive
+from loopc.lower.tree import Loop, Nest, Realization
+from loopc.schedule import edits
+from loopc.schedule.forms import OF_FUNCS, STORE
+from loopc.schedule.loops import ends
+from loopc.schedule.value import Schedule
+
+Kind = Literal[
+    "recomputation",
+    "scalar",
+    "gather",
+    "narrow_vector",
+    "stride",
+    "reload",
+    "few_tasks",
+    "small_tasks",
+    "working_set",
+    "allocation",
+    "slide",
+    "fold",
+]
+
+#: A stage with less of the time than this is not worth a word.
+_LEAST_SHARE = 0.002
+_MOST_NAMES = 3
+
+
+class Remedy(NamedTuple):
+    action: str
+    build: Callable[[], Schedule]  # may raise, or give a schedule that lowering refuses
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    stage: StageId
+    text: str
+    cited: tuple[str, ...]  # features of the stage
+    stake: float  # the cycles that a remedy might save, which decides what is tried first
+    remedies: Sequence[Remedy]
+
+
+class Situation:
+    """`source` is the algorithm as its author wrote it, to which `schedule` refers."""
+
+    def __init__(self, source: Algorithm, schedule: Schedule, model: Model) -> None:
+        self.source, self.schedule, self.model = source, schedule, model
+        self.survey, self.cores, self.trips = model.survey, model.cores, model.trips
+        self.algorithm, self.root = self.survey.algorithm, self.survey.lowered.root
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        """One for each stage that matters, the slowest first."""
+        firsts = (runs[0] for runs in self.survey.by_stage.values())
+        found = [run for run in firsts if self.time(run) > _LEAST_SHARE * self.model.time]
+        return sorted(found, key=lambda run: -self.time(run))
+
+    def time(self, run: Run) -> float:
+        return self.model.costs[run].time
+
+    def time_of(self, realizations: Iterable[Realization]) -> float:
+        nests = (nest for r in realizations for nest in r.nests)
+        return sum(self.time(self.survey.runs[nest]) for nest in nests if nest in self.survey.runs)
+
+    @cached_property
+    def under(self) -> dict[Nest, list[Run]]:
+        """Each root stage with all that runs inside it."""
+        found: dict[Nest, list[Run]] = {}
+        for run in self.survey.runs.values():
+            found.setdefault(root_stage(run.nest), []).append(run)
+        return found
+
+    def native_lanes(self, run: Run) -> int:
+        """Enough to fill a register with the narrowest type that is loaded or stored."""
+        storages = [*run.store.storages, *(a.storage for a in self.model.accesses[run])]
+        return self.model.vector_bytes // min(storage.type.bytes for storage in storages)
+
+    def remedy(
+        self,
+        action: str,
+        directives: Iterable[Directive],
+        *,
+        dropping: Callable[[Directive], bool] = lambda directive: False,
+    ) -> Remedy:
+        added = tuple(directives)
+
+        def build() -> Schedule:
+            kept = Schedule(d for d in self.schedule.directives if not dropping(d))
+            return edits.add(self.source, kept, *added)
+
+        return Remedy(action, build)
+
+    def edit(self, action: str, how: Callable[..., Schedule], *args: Any, **named: Any) -> Remedy:
+        """A remedy that is one function of `edits`."""
+        return Remedy(action, lambda: how(self.source, self.schedule, *args, **named))
+
+    def place(self, func: str, verb: Literal["compute", "store"], site: Loop) -> Directive:
+        if site.nest is None:
+            return call(StageId(func), f"{verb}_root")
+        host = site.nest.stage
+        staged = len(self.algorithm.functions[host.func].stages) > 1
+        return call(StageId(func), f"{verb}_at", host if staged else host.func, site.name)
+
+    def moved(self, group: Sequence[Realization], compute: Loop, store: Loop) -> Remedy:
+        """Give some Funcs new levels. Those that they displace go to the innermost legal one."""
+        names = [r.function.name for r in group]
+        directives = [self.place(name, "compute", compute) for name in names]
+        if store is not compute:
+            directives += [self.place(name, "store", store) for name in names]
+        if all(r.compute is compute for r in group):
+            action = f"Store {listed(names)} at {store.label}"
+        else:
+            stored = f", stored at {store.label}" * (store is not compute)
+            action = f"Compute {listed(names)} at {compute.label}{stored}"
+        plain = self.remedy(
+            action, directives, dropping=lambda d: d.stage.func in names and d.name in STORE
+        )
+        return Remedy(action, lambda: edits.mended(self.source, plain.build()))
+
+
+def call(stage: StageId, name: str, *args: Any) -> Directive:
+    return Directive(stage, name, args)
+
+
+def of_loops(stages: Collection[StageId]) -> Callable[[Directive], bool]:
+    """Picks out the directives that shape the loops of some stages."""
+    return lambda d: d.stage in stages and d.name not in OF_FUNCS and d.name != "atomic"
+
+
+def fresh(nest: Nest, wish: str) -> str:
+    """The name that a directive such as `vectorize(x, 8)` would give a new loop of a stage."""
+    taken = {loop.name for loop in nest.loops} | set(nest.realization.function.args)
+    taken |= {name for change in nest.schedule.changes for end in ends(change) for name in end}
+    names = (f"{wish.replace('.', '')}{n if n > 1 else ''}" for n in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)
+
+
+def holds_others(nest: Nest) -> bool:
+    return any(loop.computed or loop.stored or loop.shared for loop in nest.loops)
+
+
+def floor_power(n: float) -> int:
+    """The greatest power of two up to `n`, and at least 1."""
+    return 1 << max(int(n), 1).bit_length() - 1
+
+
+def listed(names: Iterable[object]) -> str:
+    """`a`, `a and b`, or `a, b and 5 more`."""
+    texts = [str(name) for name in names]
+    if len(texts) > _MOST_NAMES:
+        texts[_MOST_NAMES - 1 :] = [f"{len(texts) - _MOST_NAMES + 1} more"]
+    return " and ".join(filter(None, (", ".join(texts[:-1]), texts[-1])))

@@ -1,0 +1,186 @@
+"""Cores that stand idle, and tasks too small to be worth starting."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from loopc.analysis.advice.cost import FORK, TASK
+from loopc.analysis.advice.situation import (
+    Finding,
+    Remedy,
+    Situation,
+    call,
+    floor_power,
+    fresh,
+    listed,
+)
+from loopc.analysis.features import root_stage
+from loopc.analysis.footprints import encloses, volume
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import Directive, LoopKind
+from loopc.lower.tree import Loop, Nest
+from loopc.schedule import edits
+from loopc.schedule.associativity import monoid_of
+from loopc.schedule.resolved import Split
+
+#: Tasks for each core: enough to even out their ends.
+_TASKS_PER_CORE = 8
+_LEAST_WORK = 8 * FORK
+_LEAST_TASK = 20 * TASK
+
+
+def _work(s: Situation, nest: Nest) -> float:
+    return sum(s.model.costs[run].work for run in s.under.get(nest, ()))
+
+
+def _time(s: Situation, nest: Nest) -> float:
+    return sum(map(s.time, s.under.get(nest, ())))
+
+
+def _in_parallel(s: Situation, nest: Nest) -> list[Directive]:
+    """Run an outer loop of a root stage as tasks. Sliding windows start anew in each."""
+    stage = nest.stage
+    free = [x for x in nest.loops if x.kind is LoopKind.SERIAL and not (x.reduction or x.shared)]
+    free = [loop for loop in free if s.trips(loop) > 1]
+    if not free:
+        return []
+    ample = (loop for loop in free if s.trips(loop) >= 4 * s.cores)
+    loop = next(ample, max(free, key=s.trips))
+    around = nest.loops[1 : nest.loops.index(loop)]
+    sliding = [r for r in s.survey.footprints.inside(loop) if not encloses(loop, r.store)]
+    hoist = any(x.reduction and s.trips(x) > 1 for x in around)
+    tasks = s.cores * (2 if hoist or sliding else _TASKS_PER_CORE)
+    size = floor_power(s.trips(loop) / tasks)
+    directives = [call(stage, "parallel", loop.name, *[size] * (size > 1))]
+    inner = fresh(nest, f"{loop.name}_task") if size > 1 else loop.name
+    if size > 1 and (loop.computed or loop.stored or hoist):
+        directives = [
+            call(stage, "split", loop.name, loop.name, inner, size),
+            call(stage, "parallel", loop.name),
+        ]
+        moved = replace(loop, name=inner)
+        directives += [s.place(r.function.name, "compute", moved) for r in loop.computed]
+        kept = (r for r in loop.stored if r.schedule.store)
+        directives += [s.place(r.function.name, "store", moved) for r in kept]
+    directives += [s.place(r.function.name, "store", loop) for r in sliding]
+    if hoist:
+        directives.append(call(stage, "reorder", *(x.name for x in around[::-1]), loop.name))
+    return directives
+
+
+def _factored(s: Situation, nest: Nest) -> Iterator[Remedy]:
+    """Give each task its own partial result, where merging them cannot change a bit."""
+    stage, r = nest.stage, nest.realization
+    definition = s.algorithm.definition(stage)
+    outer = next((loop for loop in nest.loops if loop.reduction), None)
+    monoid = monoid_of(stage.func, definition) if outer else None
+    if outer is None or monoid is None or not monoid.exact or nest.schedule.changes:
+        return
+    parts = min(4 * s.cores, s.trips(outer))
+    result = volume(s.survey.footprints.held(r, s.root))
+    if parts < 2 or 16 * parts * result > s.survey.runs[nest].points:
+        return
+    ro, ri, part = fresh(nest, "ro"), fresh(nest, "ri"), fresh(nest, "part")
+    names = (f"{stage.func}_intm{n or ''}" for n in range(len(s.algorithm.functions) + 1))
+    name = next(name for name in names if name not in s.algorithm.functions)
+    yield s.remedy(
+        f"Split {stage} into {parts} partial results with rfactor, and run them in parallel",
+        [
+            call(stage, "split", outer.name, ro, ri, math.ceil(s.trips(outer) / parts)),
+            Directive(stage, "rfactor", (((ro, part),),), name),
+            call(StageId(name), "compute_root"),
+            call(StageId(name, 1), "parallel", part),
+        ],
+    )
+
+
+def _tasks(nest: Nest) -> list[Loop]:
+    return [loop for loop in nest.loops if loop.kind is LoopKind.PARALLEL]
+
+
+def few_tasks(s: Situation) -> Iterator[Finding]:
+    cited = ("inner_parallelism", "points_computed_total")
+    idle = [
+        nest
+        for nest in sorted(s.under, key=lambda nest: -_time(s, nest))
+        if _work(s, nest) > _LEAST_WORK and _work(s, nest) / _time(s, nest) < 0.8 * s.cores > 1
+    ]
+    serial = {nest: _in_parallel(s, nest) for nest in idle if not _tasks(nest)}
+    saved = 1 - 1 / s.cores
+    if group := [nest for nest, directives in serial.items() if directives]:
+        names, one = listed(nest.stage for nest in group), len(group) == 1
+        remedies = [s.remedy(f"Run {names} in parallel", (d for n in group for d in serial[n]))]
+        remedies += [s.remedy(f"Run {group[0].stage} in parallel", serial[group[0]])] * (not one)
+        text = f"{names} {'runs' if one else 'run'} on one of {s.cores} cores."
+        stake = saved * sum(_time(s, nest) for nest in group)
+        yield Finding("few_tasks", group[0].stage, text, cited, stake, remedies)
+    for nest in idle:
+        stage, count = nest.stage, s.survey.trips(nest, LoopKind.PARALLEL)
+        if nest in serial and not serial[nest]:
+            text = f"{stage} runs on one of {s.cores} cores, as all its loops are reductions."
+            remedies = list(_factored(s, nest))
+        elif nest not in serial and count < 4 * s.cores:
+            text = f"{stage} has {count} task{'s' * (count > 1)} for {s.cores} cores."
+            remedies = list(_more_tasks(s, nest, count))
+        else:
+            continue
+        yield Finding("few_tasks", stage, text, cited, saved * _time(s, nest), remedies)
+
+
+def _more_tasks(s: Situation, nest: Nest, count: int) -> Iterator[Remedy]:
+    stage, loop = nest.stage, _tasks(nest)[-1]
+    if factor := split_factor(loop):
+        size = floor_power(factor[1] * count / (_TASKS_PER_CORE * s.cores))
+        action = f"Make the tasks of {stage} {size} long"
+        yield s.edit(action, edits.set_split, stage, factor[0], factor=size)
+    if directives := _in_parallel(s, nest):
+        yield s.remedy(f"Run a second loop of {stage} in parallel", directives)
+
+
+def split_factor(loop: Loop) -> tuple[str, int] | None:
+    """The inner loop and the constant factor of the split whose outer loop this is."""
+    for change in reversed(loop.nest.schedule.changes if loop.nest else ()):
+        if isinstance(change, Split) and change.outer == loop.name:
+            constant = change.factor.lo == change.factor.hi
+            return (change.inner, change.factor.lo) if constant else None
+    return None
+
+
+def small_tasks(s: Situation) -> Iterator[Finding]:
+    for run in s.runs:
+        nest, stage = run.nest, run.nest.stage
+        for loop in _tasks(nest)[-1:]:
+            inside = [run, *(x for x in s.survey.runs.values() if _within(x.nest, loop))]
+            count = s.model.executions(loop)
+            each = sum(s.model.costs[x].work for x in inside) / count
+            if each < _LEAST_TASK or each * s.trips(loop) < _LEAST_WORK / 2:
+                points = sum(x.points for x in inside) / count
+                yield Finding(
+                    "small_tasks",
+                    stage,
+                    f"{stage} starts {count:,} tasks of {points:,.0f} points each. Starting one "
+                    "costs about as much as it does, or more.",
+                    ("inner_parallelism", "outer_parallelism", "bytes_at_task"),
+                    s.model.costs[run].overhead,
+                    list(_larger_tasks(s, nest, loop)),
+                )
+
+
+def _within(nest: Nest, loop: Loop) -> bool:
+    return encloses(loop, nest.realization.compute)
+
+
+def _larger_tasks(s: Situation, nest: Nest, loop: Loop) -> Iterator[Remedy]:
+    stage = nest.stage
+    action = f"Make {stage}.{loop.name} serial"
+    serial = s.edit(action, edits.set_kind, stage, loop.name, LoopKind.SERIAL)
+    root = root_stage(nest)
+    if s.model.executions(loop) > s.trips(loop):
+        outer = [] if _tasks(root)[:1] not in ([], [loop]) else _in_parallel(s, root)
+        if outer:
+            action = f"Run an outer loop of {root.stage} in parallel, in place of {loop.label}"
+            yield Remedy(action, lambda: edits.add(s.source, serial.build(), *outer))
+    if (size := floor_power(s.trips(loop) / (_TASKS_PER_CORE * s.cores))) > 1:
+        action = f"Put {size} steps of {stage}.{loop.name} in each task"
+        yield s.edit(action, edits.split, stage, loop.name, size)
+    yield serial

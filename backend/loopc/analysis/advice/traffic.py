@@ -1,0 +1,88 @@
+"""Cycles that a stage waits for memory.
+
+From the innermost loop outwards, data is reused across the iterations of a loop for as long as
+one iteration fits in the cache. The first loop whose body does not fit fetches it all anew.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loopc.analysis.accesses import Access
+from loopc.analysis.features import innermost_dimension
+from loopc.analysis.footprints import Extents, hull, lengths
+from loopc.analysis.survey import Run, Survey
+from loopc.ir.program import Role, Storage
+
+LINE = 64
+_PAGE = 4096
+
+
+class Cache(NamedTuple):
+    bytes: int
+    line: float  # cycles for a line that is not in it
+    jump: float  # and more if that line starts a row, where no prefetcher expects it
+
+
+#: Sizes that most CPUs have at least, so that advice is the same on every machine.
+L1, L2, L3 = Cache(32 << 10, 1, 1.5), Cache(512 << 10, 2, 8), Cache(8 << 20, 4, 20)
+
+
+class _Touched(NamedTuple):
+    rows: int
+    lines: float
+    room: float  # bytes of cache that it takes
+
+
+def _touched(storage: Storage, box: Extents) -> _Touched:
+    sides = [min(n, most) for n, most in zip(lengths(box), storage.extents, strict=True)]
+    steps = [abs(stride) * storage.type.bytes for stride in storage.strides]
+    row, rows, pitch = storage.type.bytes, 1, 0
+    for d in sorted(range(len(box)), key=lambda d: (d != innermost_dimension(storage), steps[d])):
+        if not pitch and steps[d] <= max(row, LINE):
+            row += steps[d] * max(sides[d] - 1, 0)
+        elif sides[d] > 1:
+            rows, pitch = rows * sides[d], pitch or steps[d]
+    length = math.ceil(row / LINE) * LINE
+    # Rows a power of two apart compete for a few sets of the cache, as if they were that long.
+    return _Touched(rows, rows * length / LINE, rows * max(length, min(pitch & -pitch, _PAGE)))
+
+
+def _scopes(survey: Survey, run: Run) -> Iterator[tuple[Extents, float]]:
+    """From a vector outwards, the points that each loop covers, and how many times it runs."""
+    footprints, nest, times = survey.footprints, run.nest, float(run.points)
+    for place, loop in reversed(list(enumerate(nest.loops))):
+        if (trips := footprints.trips(loop)) > 1:
+            times /= trips
+            yield footprints.swept(nest, nest.loops[place:]), times
+    times = run.productions
+    for loop in reversed(nest.realization.compute.path):
+        if (trips := footprints.trips(loop)) > 1 and loop.parent:
+            times /= trips
+            yield footprints.domain(nest, loop.parent), max(times, 1)
+
+
+def waiting(survey: Survey, run: Run, accesses: list[Access], local_bytes: int) -> float:
+    """`local_bytes` is the size of all the buffers inside the root stage around this one."""
+    body, own = run.nest.body, run.store.storages[0]
+    storages = {access.storage: None for access in accesses} | dict.fromkeys(run.store.storages)
+    caches, cycles = [L1, L2, L3], 0.0
+
+    def misses(cache: Cache, touched: dict[Storage, _Touched], times: float) -> float:
+        return times * sum(
+            part.lines * cache.line + part.rows * cache.jump
+            for storage, part in touched.items()
+            if (local_bytes if storage.role is Role.LOCAL else 2 * storage.bytes) > cache.bytes
+        )
+
+    touched: dict[Storage, _Touched] = {}
+    times = 0.0
+    for domain, times in _scopes(survey, run):
+        boxes = {name: survey.footprints.around(at, domain) for name, at in body.reads.items()}
+        boxes[own.name] = hull(boxes.get(own.name), survey.footprints.around(body.writes, domain))
+        touched = {storage: _touched(storage, boxes[storage.name]) for storage in storages}
+        while caches and sum(part.room for part in touched.values()) > caches[0].bytes:
+            cycles += misses(caches.pop(0), touched, times)
+        if not caches:
+            break
+    return cycles + sum(misses(cache, touched, times) for cache in caches)

@@ -1,0 +1,198 @@
+"""Stages that leave the vector unit idle: scalar ones, narrow vectors and gathers."""
+
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loopc.analysis.accesses import SHUFFLED_STRIDE, count_loads
+from loopc.analysis.advice.situation import (
+    Finding,
+    Remedy,
+    Situation,
+    call,
+    floor_power,
+    fresh,
+    listed,
+)
+from loopc.analysis.survey import Run
+from loopc.ir import index
+from loopc.ir.directives import Directive, LoopKind
+from loopc.lower.loops import origins
+from loopc.lower.tree import Loop
+from loopc.schedule import edits
+
+_FEWEST_LANES = 4
+#: An inner loop this short, such as one over colours, is unrolled around the vector.
+_SHORT = 4
+#: A body with fewer operations than this has registers to spare for two vectors at a time.
+_SMALL_BODY = 200
+_GATHER_PRICE = 8
+
+
+class _Vectorized(NamedTuple):
+    run: Run
+    loop: Loop
+    lanes: int
+    directives: list[Directive]
+
+    @property
+    def action(self) -> str:
+        return f"Vectorize {self.run.nest.stage} along {self.loop.name} by {self.lanes}"
+
+
+def _price(s: Situation, run: Run, loop: Loop) -> float:
+    """Of the loads and the store, if a loop were the vector."""
+    prices = [_GATHER_PRICE if n > SHUFFLED_STRIDE else n for n in s.model.strides(run, loop)]
+    return prices[0] + sum(prices)
+
+
+def _is_dense(s: Situation, run: Run, loop: Loop) -> bool:
+    strides = s.model.strides(run, loop)
+    return strides[0] <= SHUFFLED_STRIDE >= statistics.median_low(strides)
+
+
+def _best_loop(s: Situation, run: Run, loops: list[Loop]) -> Loop | None:
+    kinds = (LoopKind.SERIAL, LoopKind.PARALLEL)
+    free = [x for x in loops if x.kind in kinds and not x.reduction and not x.shared]
+    long = [loop for loop in reversed(free) if s.trips(loop) >= _FEWEST_LANES]
+    return min(long, key=lambda loop: _price(s, run, loop), default=None)
+
+
+def _vectorized(s: Situation, run: Run, loop: Loop) -> _Vectorized:
+    nest, stage, native = run.nest, run.nest.stage, s.native_lanes(run)
+    roomy = s.trips(loop) >= 8 * native and nest.body.nodes < _SMALL_BODY
+    lanes = min(native * (1 + roomy), floor_power(s.trips(loop)))
+    inside = nest.loops[nest.loops.index(loop) + 1 :][::-1]
+    inside = [x for x in inside if x.kind is not LoopKind.VECTOR]
+    short = [x for x in inside if not x.reduction and x.extent.lo == x.extent.hi <= _SHORT]
+    sites = any(x.computed or x.stored for x in inside)
+    directives = [
+        call(stage, "unroll", x.name)
+        for x in short
+        if x.kind is LoopKind.SERIAL and x.extent.hi > 1 and not sites
+    ]
+    rest = [x for x in inside if sites or x not in short]
+    summing = any(not any(e.uses & index.loop_bit(x.depth) for e in run.store.index) for x in rest)
+    pinned = sites or loop.computed or loop.kind is LoopKind.PARALLEL
+    if rest and not (summing or pinned) and _is_dense(s, run, loop):
+        directives.append(call(stage, "reorder", loop.name, *(x.name for x in rest)))
+        rest = []
+    if rest:  # a sum stays in its register while the loops inside go round
+        name = fresh(nest, f"{loop.name}_vec")
+        directives.append(call(stage, "split", loop.name, loop.name, name, lanes))
+        directives.append(call(stage, "reorder", name, *(x.name for x in inside)))
+        directives.append(call(stage, "vectorize", name))
+    else:
+        directives.append(call(stage, "vectorize", loop.name, lanes))
+    return _Vectorized(run, loop, lanes, directives)
+
+
+def scalar_stages(s: Situation) -> Iterator[Finding]:
+    found = [
+        _vectorized(s, run, loop)
+        for run in s.runs
+        if not run.vector and (loop := _best_loop(s, run, run.nest.loops))
+    ]
+    # Where most accesses would be gathers there is little to gain, so those are tried apart.
+    dense = [v for v in found if _is_dense(s, v.run, v.loop)]
+    for group in (dense, *([v] for v in found if v not in dense)):
+        if not group:
+            continue
+        first, names = group[0], listed(v.run.nest.stage for v in group)
+        action = first.action if len(group) == 1 else f"Vectorize {names}"
+        remedies = [s.remedy(action, (d for v in group for d in v.directives))]
+        remedies += [s.remedy(first.action, first.directives)] * (len(group) > 1)
+        yield Finding(
+            "scalar",
+            first.run.nest.stage,
+            f"{names} {'computes' if len(group) == 1 else 'compute'} one point at a time, where "
+            f"a vector holds {s.native_lanes(first.run)}.",
+            ("vector_size", "native_vector_size", "num_scalars"),
+            sum(s.time(v.run) for v in group) * (0.8 if group is dense else 0.2),
+            remedies,
+        )
+
+
+def _own_vector(run: Run) -> Loop | None:
+    return next((x for x in run.nest.loops if run.vector and x.depth == run.vector.depth), None)
+
+
+def narrow_vectors(s: Situation) -> Iterator[Finding]:
+    for run in s.runs:
+        if not (vector := _own_vector(run)):
+            continue
+        stage, native = run.nest.stage, s.native_lanes(run)
+        variables = s.algorithm.definition(stage).variables
+        domain = s.survey.footprints.domain(run.nest, run.nest.realization.compute)
+        along = origins(run.nest.schedule, {vector.name})
+        room = max(hi - lo + 1 for v, (lo, hi) in zip(variables, domain, strict=True) if v in along)
+        lanes = min(native, floor_power(room))
+        if lanes > run.lanes:
+            text = f"{stage} uses {run.lanes} lanes, where a vector holds {native}."
+            stake = s.time(run) * (1 - run.lanes / lanes)
+        elif run.scalars > run.points / 4 and lanes < run.lanes:
+            share = run.scalars / run.points
+            text = f"{share:.0%} of {stage} falls outside its vectors: {run.lanes} lanes, for "
+            text, stake = f"{text}rows of {room}.", s.time(run) * share / 2
+        else:
+            continue
+        action = f"Give {stage} {lanes} lanes"
+        yield Finding(
+            "narrow_vector",
+            stage,
+            text,
+            ("vector_size", "native_vector_size", "num_vectors", "num_scalars"),
+            stake,
+            [s.edit(action, edits.set_split, stage, vector.name, factor=lanes)],
+        )
+
+
+def _along_another_loop(s: Situation, run: Run, vector: Loop) -> Iterator[Remedy]:
+    nest = run.nest
+    along = origins(nest.schedule, {vector.name})
+    others = [x for x in nest.loops if along.isdisjoint(origins(nest.schedule, {x.name}))]
+    loop = _best_loop(s, run, others)
+    if loop and _price(s, run, loop) < _price(s, run, vector):
+        new = _vectorized(s, run, loop)
+        scalar = s.edit("", edits.set_kind, nest.stage, vector.name, LoopKind.SERIAL)
+        yield Remedy(new.action, lambda: edits.add(s.source, scalar.build(), *new.directives))
+
+
+def transposed(s: Situation, run: Run, loop: Loop, least: float) -> Iterator[Remedy]:
+    """Lay out each buffer that a loop strides through so that it runs along the rows."""
+    touched = [(run.store.storages[0], run.store.index), *s.model.accesses[run]]
+    done: set[str] = set(s.algorithm.outputs)
+    for (storage, at), stride in zip(touched, s.model.strides(run, loop), strict=True):
+        moving = [d for d, e in enumerate(at) if e.uses & index.loop_bit(loop.depth)]
+        r = s.survey.owners.get(storage)
+        if r and stride > least and len(moving) == 1 and storage.name not in done:
+            done.add(storage.name)
+            first, order = r.function.args[moving[0]], [dim.var for dim in r.schedule.storage]
+            if order[0] != first:
+                order.sort(key=lambda var: var != first)
+                layout = call(r.function.stages[0], "reorder_storage", *order)
+                yield s.remedy(f"Store {storage.name} with {first} innermost", [layout])
+
+
+def gathers(s: Situation) -> Iterator[Finding]:
+    for run in s.runs:
+        if not (vector := _own_vector(run)):
+            continue
+        stage, gathered = run.nest.stage, count_loads(s.survey, run).gathered
+        faults = [f"gathers from {listed(gathered)}"] if gathered else []
+        faults += ["scatters its results"] * (s.model.strides(run, vector)[0] > SHUFFLED_STRIDE)
+        if faults:
+            action = f"Make {stage} scalar"
+            yield Finding(
+                "gather",
+                stage,
+                f"{stage} {' and '.join(faults)} one lane at a time: neighbouring lanes are not "
+                "neighbours in memory.",
+                ("scalar_loads_per_vector", "vector_loads_per_vector", "vector_size"),
+                s.time(run) / 2,
+                [
+                    *_along_another_loop(s, run, vector),
+                    *transposed(s, run, vector, SHUFFLED_STRIDE),
+                    s.edit(action, edits.set_kind, stage, vector.name, LoopKind.SERIAL),
+                ],
+            )
