@@ -80,3 +80,13 @@ def test_an_output_that_updates_reach_beyond_is_cropped():
     out[x] = 1
     out[9 - r.x] += out[10 - r.x]
     assert hl.lower(out, [3]).compile()().tolist() == [10, 9, 8]
+
+
+def test_a_stored_table_of_coordinates_is_bounded_where_it_is_used():
+    step = hl.Param(hl.Float(32), "step", 0.5)
+    position, at, out = hl.funcs("position at out")
+    position[x] = x * step
+    at[x] = hl.i32(position[x])
+    out[x] = hl.Buffer(np.array([10, 11, 12], np.int32), name="src")[at[x]]
+    kernel = hl.lower(out, [6], "at.compute_root()\nposition.compute_root()").compile()
+    assert kernel().tolist() == [10, 10, 11, 11, 12, 12]

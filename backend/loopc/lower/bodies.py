@@ -12,12 +12,10 @@ from loopc.ir.types import I32, INDEX, Type
 from loopc.lower.context import Context, Restart
 from loopc.lower.contraction import contracted
 from loopc.lower.tree import Body, Effect, Source
-from loopc.lower.value_ranges import cap_distances, clamp_loads, distance_operands
+from loopc.lower.value_ranges import TABLE_LIMIT, cap_distances, clamp_loads, distance_operands
 
 #: Operations that repeated inlining may add to one stage. Each Func's first copy is free.
 INLINING_LIMIT = 60_000
-#: A table may be this long and still be indexed by data and a run-time Param together.
-_TABLE_LIMIT = 1 << 16
 
 _Call = tuple[str, tuple[Expr, ...]]
 _Expansion = Generator[_Call, tuple[Expr, ...], tuple[Expr, ...]]
@@ -182,7 +180,7 @@ class _Inliner:
         atoms = [
             atom
             for atom in index.terms(coordinate)[0]
-            if is_input or not atom.uses & MEMORY or atom.hi - atom.lo >= _TABLE_LIMIT
+            if is_input or not atom.uses & MEMORY or atom.hi - atom.lo >= TABLE_LIMIT
         ]
         if names := {e.value for e in walk(atoms, lambda e: e.uses & ARGS) if e.op is Op.ARG}:
             self.context.choices.fixed |= names

@@ -24,11 +24,6 @@ def shared_loop_names(resolved: Resolved) -> dict[StageId, list[_Names]]:
         for number, schedule in enumerate(func.stages):
             if joined := schedule.compute_with:
                 pair = joined.parent, StageId(name, number)
-                if joined.parent.func == name:
-                    raise ScheduleError(
-                        f"{pair[1]}.compute_with({pair[0]}, ...): the stages of one Func must "
-                        f"run one after the other. Compute {name} in a loop of its consumer."
-                    )
                 for place in range(loops(joined.parent).index(joined.var) + 1):
                     old = [groups.get((s, place), [(s, loops(s)[place])]) for s in pair]
                     merged = list(dict.fromkeys(old[0] + old[1]))

@@ -1,16 +1,20 @@
 """The range of the values of a stored Func, for when they are used as coordinates."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from loopc.ir import build
 from loopc.ir.expr import MEMORY, Expr, const, rewrite
 from loopc.ir.ops import Op
-from loopc.ir.ranges import range_of
+from loopc.ir.ranges import Range, range_of
 from loopc.ir.types import LIMITS, Type
-from loopc.lower.context import Context
+from loopc.lower.context import Context, Restart
 from loopc.lower.contraction import contracted
+
+#: A table may be this long and still be indexed by data and a run-time Param together.
+TABLE_LIMIT = 1 << 16
+_NESTED_CALLS = 32
 
 
 @dataclass
@@ -31,9 +35,7 @@ def clamp_loads(context: Context, coordinate: Expr) -> Expr:
         e = build.rebuild(e, args)
         if e.op is not Op.LOAD or e.value.name not in context.algorithm.functions:
             return e
-        if not context.value_ranges:
-            _find_ranges(context)
-        lo, hi = context.value_ranges[e.value.name, e.value.place]
+        lo, hi = _range_of_load(context, e)
         if (lo, hi) == LIMITS[e.type]:
             return e
         # A float zero may have either sign, which a clamp at zero would lose.
@@ -76,33 +78,68 @@ def cap_distances(coordinate: Expr, most: Mapping[Expr, int]) -> Expr:
     return rewrite([coordinate], change, lambda e: e.op is not Op.LOAD)[0]
 
 
+def _range_of_load(context: Context, load: Expr) -> Range:
+    if not context.value_ranges:
+        _find_ranges(context)
+    search = _Search(context, _NESTED_CALLS)
+    lo, hi = search.call((load.value.name, load.value.place), [(a.lo, a.hi) for a in load.args])
+    if search.parameters and hi - lo >= TABLE_LIMIT:
+        context.choices.fixed |= search.parameters
+        raise Restart
+    return lo, hi
+
+
 def _find_ranges(context: Context) -> None:
+    """The range of each Func over all coordinates, producers first."""
     ranges = context.value_ranges
     for name, function in context.algorithm.functions.items():
         keys = [(name, place) for place in range(len(function.types))]
-        for definition in function.definitions:
-            before = {key: ranges[key] for key in keys if key in ranges}
-            ranges.update(zip(keys, (LIMITS[t] for t in function.types), strict=True))
-            steps, results = contracted(definition.values, context.target.machine.fma)
-            known: list[_Known] = []
-            for op, type_, places, value in steps:
-                args = [known[place] for place in places]
-                if op is Op.CALL:
-                    lo, hi = ranges[value]
-                elif op is Op.SHAPE:
-                    lo = hi = context.shape(*value)
-                elif op is Op.PARAM and value in context.choices.fixed:
-                    lo, hi = range_of(
-                        Op.CONST, type_, (), const(type_, context.parameter(value)).value
-                    )
-                elif op is Op.PRINT or op is Op.REQUIRE:
-                    lo, hi = args[0].lo, args[0].hi
-                else:
-                    lo, hi = range_of(op, type_, args, value)
-                if type_.code == "uint" and (pair := distance_operands(steps, len(known))):
-                    a, b = known[pair[0]], known[pair[1]]
-                    hi = min(hi, max(a.hi - b.lo, b.hi - a.lo))
-                known.append(_Known(type_, lo, hi))
-            for key, place in zip(keys, results, strict=True):
-                lo, hi = before.get(key, (known[place].lo, known[place].hi))
-                ranges[key] = min(lo, known[place].lo), max(hi, known[place].hi)
+        ranges.update(zip(keys, (LIMITS[t] for t in function.types), strict=True))
+        found = [_Search(context, 0).values(d.values, {}) for d in function.definitions]
+        for key, each in zip(keys, zip(*found, strict=True), strict=True):
+            ranges[key] = min(lo for lo, _ in each), max(hi for _, hi in each)
+
+
+@dataclass
+class _Search:
+    """Ranges for known ranges of the coordinates, looking through a limited number of calls."""
+
+    context: Context
+    calls_left: int
+    parameters: set[str] = field(default_factory=set)  # met, but left to run time
+
+    def call(self, key: tuple[str, int], coordinates: list[Range]) -> Range:
+        function = self.context.algorithm.functions[key[0]]
+        if self.calls_left <= 0 or len(function.definitions) > 1:
+            return self.context.value_ranges[key]
+        self.calls_left -= 1
+        variables = dict(zip(function.args, coordinates, strict=True))
+        return self.values(function.definitions[0].values, variables)[key[1]]
+
+    def values(self, roots: tuple[Expr, ...], variables: Mapping[str, Range]) -> list[Range]:
+        context = self.context
+        steps, results = contracted(roots, context.target.machine.fma)
+        known: list[_Known] = []
+        for op, type_, places, value in steps:
+            args = [known[place] for place in places]
+            if op is Op.CALL:
+                lo, hi = self.call(value, [(arg.lo, arg.hi) for arg in args])
+            elif op is Op.VAR and value in variables:
+                lo, hi = (min(max(end, -(2**31)), 2**31 - 1) for end in variables[value])
+            elif op is Op.SHAPE:
+                lo = hi = context.shape(*value)
+            elif op is Op.PARAM and value in context.choices.fixed:
+                fixed = const(type_, context.parameter(value))
+                lo, hi = fixed.lo, fixed.hi
+            elif op is Op.PARAM:
+                lo, hi = LIMITS[type_]
+                self.parameters.add(value)
+            elif op is Op.PRINT or op is Op.REQUIRE:
+                lo, hi = args[0].lo, args[0].hi
+            else:
+                lo, hi = range_of(op, type_, args, value)
+            if type_.code == "uint" and (pair := distance_operands(steps, len(known))):
+                a, b = known[pair[0]], known[pair[1]]
+                hi = min(hi, max(a.hi - b.lo, b.hi - a.lo))
+            known.append(_Known(type_, lo, hi))
+        return [(known[place].lo, known[place].hi) for place in results]
