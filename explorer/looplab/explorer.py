@@ -57,7 +57,7 @@ class Explorer:
         return self._built().root
 
     def wait(self, timeout: float | None = None) -> Trial:
-        """The trial of the latest change. Raises TimeoutError if it takes over `timeout` seconds."""
+        """The trial of the latest change. Raises TimeoutError after `timeout` seconds."""
         try:
             return self._session.wait(timeout)
         except KeyboardInterrupt:

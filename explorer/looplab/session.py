@@ -109,7 +109,7 @@ class Session:
     def change(
         self, schedule: Schedule | str | None, origin: str = "", *, gesture: Hashable = None
     ) -> bool:
-        """Show a schedule and start its trial. An illegal one leaves all as it was, and says why."""
+        """Show a schedule and start its trial. An illegal one changes nothing, and says why."""
         with self.lock:
             self._check_open()
             typed = origin == "editor"
@@ -357,7 +357,7 @@ class Session:
         self.announce(News.PLAN | News.STATUS | News.HISTORY)
 
     def _prepare(self) -> None:
-        """Compute the reference in a task of its own, which quick changes cannot keep restarting."""
+        """Compute the reference in a task of its own, which quick changes do not restart."""
 
         def work(task: Task) -> None:
             try:

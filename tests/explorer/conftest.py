@@ -1,7 +1,7 @@
 import pytest
-from support.exploring import SIZES, blur
 
 from looplab import History, explore
+from support.exploring import SIZES, blur
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -6,6 +6,11 @@ import sys
 import numpy as np
 import psutil
 import pytest
+
+import loopc as hl
+from looplab.trials import bench
+from looplab.trials.problem import pose
+from looplab.trials.runner import Runner
 from support.exploring import (
     FAST,
     SIZES,
@@ -17,11 +22,6 @@ from support.exploring import (
     slow_when_inlined,
     workers,
 )
-
-import loopc as hl
-from looplab.trials import bench
-from looplab.trials.problem import pose
-from looplab.trials.runner import Runner
 
 QUICK = {"seconds": 0.01}
 ENDLESS = [4096, 4096]  # inlined, the scan has 10**12 steps to take

@@ -172,6 +172,11 @@ def listing(bench: Bench, schedule: Schedule, kind: str) -> str:
     return str(getattr(kernel, kind))
 
 
+def order(bench: Bench, schedule: Schedule) -> _tooling.Order:
+    bench.begin("Tracing")
+    return _tooling.evaluation_order(bench.problem.lower(schedule))
+
+
 def _run(kernel: Kernel) -> tuple[Arrays, float]:
     start = time.perf_counter()
     result = kernel()

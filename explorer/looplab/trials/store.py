@@ -1,4 +1,4 @@
-"""The history file: an SQLite database with one row for each trial. docs/explorer.md has its format.
+"""The history file: SQLite, with one row for each trial. docs/explorer.md has its format.
 
 Each operation opens the file anew, so threads, forks and other notebooks need no more care than
 SQLite's own locking.

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-import loopc
-from loopc import Schedule, Timing
+from loopc import Schedule, ScheduleFeatures, Timing
 
 Status = Literal["ok", "illegal", "wrong", "crashed", "timeout", "cancelled", "untimed"]
 
@@ -58,9 +57,9 @@ class Trial:
         return Schedule(replace(d, line=0) for d in Schedule.parse(self.text).directives)
 
     @cached_property
-    def features(self) -> Mapping[str, "loopc.ScheduleFeatures"]:
+    def features(self) -> Mapping[str, ScheduleFeatures]:
         """By stage name. Empty if the schedule was illegal."""
-        return {stage: unpack(row) for stage, row in self.feature_values.items()}
+        return {stage: ScheduleFeatures(**row) for stage, row in self.feature_values.items()}
 
     @cached_property
     def feature_values(self) -> dict[str, dict[str, float]]:
@@ -84,11 +83,7 @@ class Trial:
         return hash(self._identity())
 
 
-def pack(features: Mapping[str, "loopc.ScheduleFeatures"]) -> bytes:
+def pack(features: Mapping[str, ScheduleFeatures]) -> bytes:
     """Features stay packed until asked for, so that a long history opens quickly."""
     rows = {stage: values.as_dict() for stage, values in features.items()}
     return zlib.compress(json.dumps(rows).encode())
-
-
-def unpack(values: dict[str, float]) -> "loopc.ScheduleFeatures":
-    return loopc.ScheduleFeatures(**values)

@@ -1,0 +1,151 @@
+"""A schedule's directives as knobs: each factor with the values worth trying, and the rest."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+from loopc import Plan, Schedule, TailStrategy, _tooling
+from loopc._tooling import Dim, Directive, Fuse, Split, StageId, edits
+from looplab.knobs import Edit
+from looplab.knobs.loops import bound, mending
+
+_LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+_POWERS = (2, 4, 8, 16, 32, 64, 128)
+_VALUES = {"vectorize": _POWERS, "unroll": (2, 3, 4, 5, 6, 8, 12, 16), "align_storage": _POWERS}
+#: These have controls of their own, unless they come with a factor.
+_SHOWN_ELSEWHERE = frozenset(
+    {"compute_at", "compute_root", "compute_inline", "store_at", "store_root", "reorder"}
+    | {"serial", "parallel", "vectorize", "unroll", "gpu_blocks", "gpu_threads"}
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a factor is written, in terms that last while other directives come and go."""
+
+    stage: StageId
+    name: str
+    occurrence: int  # among the stage's directives of that name
+    argument: int
+
+    def find(self, schedule: Schedule) -> int | None:
+        own = (self.stage, self.name)
+        found = [at for at, d in enumerate(schedule.directives) if (d.stage, d.name) == own]
+        return found[self.occurrence] if self.occurrence < len(found) else None
+
+    def set(
+        self, schedule: Schedule, value: int | None = None, tail: TailStrategy | None = None
+    ) -> Schedule:
+        if (at := self.find(schedule)) is None:
+            return schedule
+        directives = list(schedule.directives)
+        given, old_tail = _tooling.without_tail(directives[at])
+        args: list[Any] = list(given)
+        if value is not None:
+            args[self.argument] = value
+        if (tail := tail or old_tail) is not TailStrategy.Auto:
+            args.append(tail)
+        directives[at] = replace(directives[at], args=tuple(args))
+        return Schedule(replace(directive, line=0) for directive in directives)
+
+
+@dataclass(frozen=True)
+class Factor:
+    place: Place
+    loop: str
+    value: int
+    values: tuple[int, ...]
+    tail: TailStrategy
+    tails: tuple[TailStrategy, ...]  # none if it splits no loop
+    remove: Edit
+
+    @property
+    def label(self) -> str:
+        return f"{self.place.name} {self.loop}"
+
+
+def factors(plan: Plan, only: StageId | None = None) -> list[Factor]:
+    """The whole-number factors of one stage, or of all, in the order of the text."""
+    found = []
+    seen: Counter[tuple[StageId, str]] = Counter()
+    splits: dict[StageId, list[tuple[Split, int, tuple[TailStrategy, ...]]]] = {}
+    for index, directive in enumerate(plan.schedule.directives):
+        stage, name = directive.stage, directive.name
+        seen[stage, name] += 1
+        if only not in (None, stage) or stage.func not in plan.resolved.funcs:
+            continue
+        if stage not in splits:
+            splits[stage] = _splits(plan, stage)
+        for argument, loop in _factor_arguments(directive):
+            value = directive.args[argument]
+            remove, extent = mending(bound(edits.remove, index)), _LADDER[-1]
+            tails: tuple[TailStrategy, ...] = ()
+            for candidate in splits[stage] if name not in _tooling.OF_FUNCS else ():
+                if (candidate[0].old, candidate[0].factor.value) == (loop, value):
+                    splits[stage].remove(candidate)
+                    split, extent, tails = candidate
+                    remove = mending(bound(edits.undo, stage, split.inner))
+                    break
+            values = {v for v in _VALUES.get(name, _LADDER) if v <= max(extent, 4)} | {value}
+            place = Place(stage, name, seen[stage, name] - 1, argument)
+            tail = _tooling.without_tail(directive)[1]
+            found.append(Factor(place, loop, value, tuple(sorted(values)), tail, tails, remove))
+    return found
+
+
+def other_directives(plan: Plan, stage: StageId) -> list[tuple[str, Edit]]:
+    """The text of each directive that no other control shows, and the edit that removes it."""
+    found = []
+    for index, directive in enumerate(plan.schedule.directives):
+        shown = directive.name in _SHOWN_ELSEWHERE or _factor_arguments(directive)
+        if directive.stage == stage and not shown:
+            remove = bound(edits.remove, index)
+            if directive.name in ("fuse", "rename") and _has_loop(plan, stage, directive.args[-1]):
+                remove = bound(edits.undo, stage, directive.args[-1])
+            found.append((_tooling.method_text(directive)[1:], mending(remove)))
+    return found
+
+
+def _has_loop(plan: Plan, stage: StageId, name: str) -> bool:
+    return any(
+        dim.name == name for dim in plan.resolved.funcs[stage.func].stages[stage.number].dims
+    )
+
+
+def _factor_arguments(directive: Directive) -> list[tuple[int, str]]:
+    """The place of each factor that is a plain number, and the loop that it is for."""
+    places = [at for at, role in enumerate(_tooling.roles(directive)) if role == "f"]
+    pairs = zip(places, directive.args, strict=False)
+    return [(at, loop) for at, loop in pairs if isinstance(directive.args[at], int)]
+
+
+def _splits(plan: Plan, stage: StageId) -> list[tuple[Split, int, tuple[TailStrategy, ...]]]:
+    """Each split, with the extent of its loop over the whole run and the tails that it may have."""
+    definition = plan.resolved.algorithm.definition(stage)
+    extents = dict.fromkeys(definition.variables, _LADDER[-1])
+    for realization in plan.lowered.realizations.get(stage.func, [])[:1]:
+        for nest in (nest for nest in realization.nests if nest.stage == stage):
+            sides = zip(definition.variables, nest.domains[realization.compute], strict=True)
+            extents = {name: side.hi.hi - side.lo.lo + 1 for name, side in sides}
+    reductions = {axis.name for axis in definition.rvars}
+    changes, found = plan.resolved.funcs[stage.func].stages[stage.number].changes, []
+    for place, change in enumerate(changes):
+        if isinstance(change, Split):
+            extent = extents.get(change.old, 1)
+            factor = _tooling.value_of(change.factor, plan.program.sizes) or 1
+            dim = Dim(change.old, reduction=change.old in reductions)
+            tails = _tooling.legal_tails(stage, dim, changes[:place])
+            if stage.func in plan.resolved.algorithm.outputs and extent % factor:
+                # An output has no room to round up into.
+                tails = tuple(t for t in tails if t is change.tail or t is not TailStrategy.RoundUp)
+            found.append((change, extent, tails))
+            sources, made = [change.old], {change.outer: -(-extent // factor), change.inner: factor}
+        elif isinstance(change, Fuse):
+            sources = [change.inner, change.outer]
+            made = {change.fused: extents.get(change.inner, 1) * extents.get(change.outer, 1)}
+        else:
+            sources, made = [change.old], {change.new: extents.get(change.old, 1)}
+        extents |= made
+        if not reductions.isdisjoint(sources):
+            reductions.update(made)
+    return found

@@ -1,0 +1,140 @@
+"""The choices for where a Func is computed and stored, and for each loop of a stage."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from loopc import HalideError, Plan, Schedule, _tooling
+from loopc._tooling import INLINE, Choices, Level, LoopKind, StageId, edits
+from looplab.knobs import Edit
+
+KINDS = {
+    LoopKind.SERIAL: "serial",
+    LoopKind.PARALLEL: "parallel",
+    LoopKind.VECTOR: "vector",
+    LoopKind.UNROLLED: "unrolled",
+    LoopKind.GPU_BLOCK: "gpu blocks",
+    LoopKind.GPU_THREAD: "gpu threads",
+}
+#: A loop of up to so many iterations takes the kind whole. A longer one is split first.
+_WHOLE = {LoopKind.VECTOR: 64, LoopKind.UNROLLED: 16, LoopKind.GPU_THREAD: 256}
+
+
+@dataclass(frozen=True)
+class Menu:
+    """Each choice by its label, and the label of the one in force."""
+
+    choices: dict[str, Edit]
+    chosen: str = ""
+
+
+@dataclass(frozen=True)
+class LoopKnobs:
+    name: str
+    extent: int | None  # the most iterations that it has
+    reduction: bool
+    kinds: Menu
+    #: "split", "tile", "fuse", "out" and "in": each an Edit, or the reason why there is none.
+    actions: dict[str, Edit | str]
+
+
+def bound(edit: Callable[..., Schedule], *arguments: Any) -> Edit:
+    return lambda plan: edit(plan.snapshot.algorithm, plan.schedule, *arguments)
+
+
+def mending(edit: Edit) -> Edit:
+    """The edit, after which whatever it displaced moves to the nearest legal place."""
+    return lambda plan: edits.mended(plan.snapshot.algorithm, edit(plan))
+
+
+def choices_of(plan: Plan) -> Choices:
+    return Choices(plan.resolved, partial(_tooling.value_of, sizes=plan.program.sizes))
+
+
+def compute_menu(plan: Plan, choices: Choices, func: str) -> Menu:
+    level = plan.resolved.funcs[func].compute
+    return _levels(edits.set_compute, func, choices.compute_levels(func), level)
+
+
+def store_menu(plan: Plan, choices: Choices, func: str) -> Menu:
+    own = plan.resolved.funcs[func]
+    if own.compute == INLINE or func in plan.resolved.algorithm.outputs:
+        return Menu({})
+    return _levels(edits.set_store, func, choices.store_levels(func), own.store or own.compute)
+
+
+def _levels(edit: Callable[..., Schedule], func: str, levels: list[Level], now: Level) -> Menu:
+    found = {_tooling.level_text(level): mending(bound(edit, func, level)) for level in levels}
+    found.setdefault(_tooling.level_text(now), lambda plan: plan.schedule)
+    return Menu(found, _tooling.level_text(now))
+
+
+def loop_knobs(plan: Plan, choices: Choices, stage: StageId) -> list[LoopKnobs]:
+    """From the outermost loop inwards."""
+    loops, extents = choices.loops(stage), _extents(plan, stage)
+    lanes = plan.target.machine.vector_bytes // min(
+        type_.bytes for type_ in plan.resolved.algorithm.functions[stage.func].types
+    )
+
+    def size(name: str, wish: int) -> int:
+        """A factor to start from: `wish`, or a power of two that leaves two iterations."""
+        most = extents.get(name, (0, 2 * wish))[1] // 2
+        return max(2, min(wish, 1 << max(0, most.bit_length() - 1)))
+
+    def legal(edit: Edit) -> Edit | str:
+        return _objection(plan, choices, stage, edit) or edit
+
+    found = []
+    for place, loop in enumerate(loops):
+        name = loop.name
+        least, most = extents.get(name, (0, None))
+        kinds: dict[str, Edit] = {}
+        for kind, label in KINDS.items():
+            if label.startswith("gpu") and plan.target.gpu is None and kind is not loop.kind:
+                continue
+            whole = kind not in _WHOLE or (least == most and 1 < least <= _WHOLE[kind])
+            wish = {LoopKind.VECTOR: lanes, LoopKind.UNROLLED: 4}.get(kind, 16)
+            factor = None if whole or kind is loop.kind else min(wish, 2 * size(name, wish))
+            edit = bound(edits.set_kind, stage, name, kind, factor)
+            if kind is loop.kind or callable(legal(edit)):
+                kinds[label] = edit
+        actions = dict.fromkeys(("tile", "fuse"), f"No loop is inside {name}.")
+        own: dict[str, Edit | str] = {
+            "split": legal(bound(edits.split, stage, name, size(name, 32)))
+        }
+        if place + 1 < len(loops):
+            inner = loops[place + 1].name
+            factors = size(inner, 64), size(name, 32)
+            own["tile"] = legal(bound(edits.tile, stage, (inner, name), factors))
+            own["fuse"] = legal(bound(edits.fuse, stage, inner, name))
+        for action, (step, reason) in zip(
+            ("out", "in"), choices.moves(stage, name).items(), strict=True
+        ):
+            own[action] = reason or bound(edits.move, stage, name, step)
+        found.append(
+            LoopKnobs(name, most, loop.reduction, Menu(kinds, KINDS[loop.kind]), {**actions, **own})
+        )
+    return found
+
+
+def _extents(plan: Plan, stage: StageId) -> dict[str, tuple[int, int]]:
+    """The least and the most iterations of each loop."""
+    realizations = plan.lowered.realizations.get(stage.func, [])
+    found: dict[str, tuple[int, int]] = {}
+    for nest in (nest for r in realizations for nest in r.nests if nest.stage == stage):
+        for loop in nest.loops:
+            for name in (name for owner, name in loop.names if owner == stage):
+                least, most = found.get(name, (loop.extent.lo, loop.extent.hi))
+                found[name] = min(least, loop.extent.lo), max(most, loop.extent.hi)
+    return found
+
+
+def _objection(plan: Plan, choices: Choices, stage: StageId, edit: Edit) -> str | None:
+    """Why an edit of a stage's loops would be refused, as far as can be told without lowering."""
+    try:
+        resolved = _tooling.resolve(plan.snapshot.algorithm, edit(plan).directives)
+    except HalideError as error:
+        return str(error)
+    loops = resolved.funcs[stage.func].stages[stage.number]
+    return Choices(resolved, choices.constant).objection(stage, loops) if stage.number else None

@@ -1,0 +1,77 @@
+"""A call of every directive that suits a stage, in its own names, for the user to adjust."""
+
+from itertools import cycle
+
+from loopc import Plan, Schedule, _tooling
+from loopc._tooling import INLINE, ROOT, Choices, StageId, edits, name_text
+from looplab.knobs import Edit
+
+_CONSTANTS = {
+    "f": "8",
+    "m": "MemoryType.Stack",
+    "p": "Partition.Never",
+}
+_FOR_INLINED = frozenset({"compute_at", "compute_root", "in_", "clone_in"})
+_NOT_FOR_OUTPUTS = ("compute_at", "compute_inline", "store_", "hoist_", "fold_", "in_", "clone_in")
+
+
+def templates(plan: Plan, choices: Choices, stage: StageId) -> dict[str, str]:
+    """From a directive's name to a call such as `fold_storage(y, 8)`."""
+    algorithm = plan.resolved.algorithm
+    loops = choices.loops(stage)
+    found = {}
+    for name in sorted(_tooling.FORMS):
+        unsuited = (
+            name.startswith("get_"),
+            name.startswith("gpu") and plan.target.gpu is None,
+            not loops and name not in _FOR_INLINED,
+            stage.func in algorithm.outputs and name.startswith(_NOT_FOR_OUTPUTS),
+            stage.number > 0 and name in _tooling.OF_FUNCS,
+            name in ("atomic", "allow_race_conditions") and not stage.number,
+            name == "rfactor" and not choices.can_rfactor(stage),
+        )
+        if not any(unsuited):
+            found[name] = f"{name}({', '.join(_arguments(plan, choices, stage, name))})"
+    return found
+
+
+def adding(stage: StageId, call: str) -> Edit:
+    """The edit that adds a call, or a chain of them, as the user typed it."""
+
+    def edit(plan: Plan) -> Schedule:
+        typed = Schedule.parse(f"{_tooling.stage_text(stage)}.{call.strip().lstrip('.')}")
+        return edits.add(plan.snapshot.algorithm, plan.schedule, *typed.directives)
+
+    return edit
+
+
+def _arguments(plan: Plan, choices: Choices, stage: StageId, name: str) -> list[str]:
+    algorithm, func = plan.resolved.algorithm, stage.func
+    dims = plan.resolved.funcs[func].stages[stage.number].dims
+    loops = [name_text(dim.name) for dim in dims] or ["x"]
+    variables = [name_text(var) for var in algorithm.functions[func].args] or ["x"]
+    consumers = [name_text(consumer) for consumer in algorithm.consumers[func]] or ["func"]
+    form = _tooling.FORMS[name][0]
+    if form.endswith("*"):
+        return loops if form[0] == "v" else variables
+    if form == "r":
+        return [*([name_text(d.name) for d in dims if d.reduction] or loops)[-1:], "u"]
+    if form == "sh":
+        levels = [level for level in choices.compute_levels(func) if level not in (ROOT, INLINE)]
+        return [name_text(part) for part in levels[0][:2]] if levels else [consumers[0], "x"]
+    if name == "prefetch":
+        sources = _tooling.stage_graph(plan.resolved)[func].sources or ("func",)
+        return [name_text(sources[0]), loops[-1], loops[-1], "1"]
+    if name == "fold_storage":
+        variables.reverse()
+    stems = [loop.replace(".", "") for loop in loops[: form.count("v")]]
+    fresh = [f"{stem}{end}" for end in "oi" for stem in stems]
+    supplies = {
+        "v": cycle(loops),
+        "n": iter(fresh if form.count("n") > 1 else ["t"]),
+        "d": cycle(variables),
+        "e": iter(["0", "64"][-form.count("e") :]),
+        "g": cycle(consumers),
+        "s": cycle(["func"]),
+    }
+    return [_CONSTANTS.get(letter) or next(supplies[letter], "t") for letter in form]

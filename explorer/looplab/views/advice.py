@@ -1,0 +1,27 @@
+"""What the plan's advice says, each item with the features behind it and a button for its fix."""
+
+from html import escape
+
+from loopc import Plan
+from looplab.views import units
+from looplab.views.profile import stage_colors
+from looplab.views.view import View, button, chip, empty, scrolling
+
+_MOST = 12
+
+
+def advice_view(plan: Plan) -> View:
+    """A button's value is the item's place in `plan.advice`."""
+    if not plan.advice:
+        return empty("Nothing to suggest. A sweep of the factors may still find more.")
+    tints, items = stage_colors(plan.resolved.algorithm), []
+    for place, item in enumerate(plan.advice[:_MOST]):
+        stage = str(item.stage)
+        cited = ", ".join(f"{name} {units.amount(value)}" for name, value in item.features.items())
+        action = f"<code>{escape(item.action)}</code>" if item.fix is not None else ""
+        apply = button("Apply", "apply", place, title=item.action) if action else ""
+        items.append(
+            f'<div class="ll-advice"><div>{chip(stage, tints.get(stage, "gray"))} '
+            f"{escape(item.text)}{action}<small>{escape(cited)}</small></div>{apply}</div>"
+        )
+    return View(scrolling("".join(items)))

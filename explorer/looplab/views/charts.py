@@ -1,0 +1,53 @@
+"""What every plotly figure shares: colours from the notebook's theme, axes and margins."""
+
+import math
+from collections.abc import Callable, Sequence
+from html import escape
+from typing import Any
+
+from looplab.views.view import Figure
+
+# The chart widget looks these up, since plotly cannot.
+TEXT = "var(--jp-ui-font-color2, #777)"
+INK = "var(--jp-ui-font-color1, #222)"
+GRID = "var(--jp-border-color3, #e6e6e6)"
+PAPER = "var(--jp-layout-color1, #fff)"
+ACCENT, GOOD, BAD, STAR, FAINT = "#3d8bdb", "#2fa877", "#dd5a6c", "#e0a316", "#8a94a0"
+
+
+def figure(data: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **more: Any) -> Figure:
+    layout = {
+        "height": 220,
+        "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "font": {"color": TEXT, "size": 11, "family": "var(--jp-ui-font-family, sans-serif)"},
+        "hoverlabel": {"bgcolor": PAPER, "bordercolor": FAINT, "font": {"color": INK, "size": 12}},
+        "hovermode": "closest",
+        "showlegend": False,
+        "xaxis": x,
+        "yaxis": y,
+    }
+    return {"data": data, "layout": layout | more}
+
+
+def axis(title: str = "", **more: Any) -> dict[str, Any]:
+    plain = {"gridcolor": GRID, "zeroline": False, "automargin": True, "fixedrange": True}
+    plain |= {"ticks": "", "ticklabelstandoff": 4}
+    return plain | {"title": {"text": label(title), "standoff": 6, "font": {"size": 11}}} | more
+
+
+def log_axis(values: Sequence[float], show: Callable[[float], str], title: str = "") -> Any:
+    """An axis over positive values, with round ticks that carry their unit."""
+    low, high = math.log10(min(values)), math.log10(max(values))
+    margin = max(0.1 * (high - low), 0.2 - (high - low) / 2)
+    low, high = low - margin, high + margin
+    steps = (1, 1.5, 2, 3, 5, 7) if high - low < 1 else (1, 2, 5) if high - low < 2.5 else (1,)
+    powers = range(math.floor(low), math.ceil(high) + 1)
+    ticks = [step * 10.0**power for power in powers for step in steps]
+    return axis(title, type="log", range=[low, high], tickvals=ticks, ticktext=[*map(show, ticks)])
+
+
+def label(text: str) -> str:
+    """plotly reads its own subset of HTML in every label."""
+    return escape(text, quote=False).replace("\n", "<br>")

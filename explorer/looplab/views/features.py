@@ -1,0 +1,88 @@
+"""Schedule features: a table with their meanings, one by stage, and one against run time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from html import escape
+
+from loopc import Plan, ScheduleFeatures
+from looplab.trials.trial import Trial
+from looplab.views import charts, units
+from looplab.views.profile import stage_colors
+from looplab.views.timeline import points, ring
+from looplab.views.view import Figure, button, chip, scrolling, table
+
+Features = Mapping[str, ScheduleFeatures]
+
+_MOST_COLUMNS = 6
+_HEIGHT = 160
+
+
+def feature_table(plan: Plan, previous: Plan | None, stage: str, picked: str) -> str:
+    """A row for each feature and a column for each stage near `stage`. Changes are marked."""
+    features, before = plan.features, previous.features if previous else {}
+    stages = list(features)
+    centre = stages.index(stage) if stage in stages else len(stages)
+    first = max(0, min(centre - _MOST_COLUMNS // 2, len(stages) - _MOST_COLUMNS))
+    stages = stages[first : first + _MOST_COLUMNS]
+    olds = [before[name].as_dict() if name in before else {} for name in stages]
+    rows = []
+    for name, unit, meaning in features[stages[-1]].fields:
+        kind = "ll-link" + " ll-changed-value" * (name == picked)
+        link = button(name, "feature", name, title="Chart this feature", kind=kind)
+        cells = [
+            _cell(features[each][name], old.get(name), _formatter(unit))
+            for each, old in zip(stages, olds, strict=True)
+        ]
+        rows.append((f"{link}<small>{escape(meaning)}</small>", *cells))
+    tints = stage_colors(plan.resolved.algorithm)
+    return scrolling(table(["Feature", *(chip(s, tints[s]) for s in stages)], rows, "ll-features"))
+
+
+def by_stage(plan: Plan, feature: str, unit: str) -> Figure:
+    tints, show = stage_colors(plan.resolved.algorithm), _formatter(unit)
+    values = [features[feature] for features in plan.features.values()]
+    bars = {
+        "type": "bar",
+        "x": [charts.label(stage) for stage in plan.features],
+        "y": values,
+        "width": min(0.7, 0.12 * len(values)),
+        "marker": {"color": [tints[stage] for stage in plan.features]},
+        "text": [*map(show, values)],
+        "textposition": "outside" if len(values) <= 12 else "none",
+        "cliponaxis": False,
+        "hoverinfo": "x+text",
+    }
+    y = charts.axis(unit, range=[0, 1.2 * max(values) or 1], tickformat="~s")
+    return charts.figure([bars], charts.axis(type="category"), y, height=_HEIGHT)
+
+
+def against_time(
+    trials: Sequence[Trial], current: Trial | None, stage: str, feature: str, unit: str
+) -> Figure | None:
+    def value(trial: Trial) -> float | None:
+        return trial.feature_values.get(stage, {}).get(feature)
+
+    timed = [(trial, trial.timing) for trial in trials if trial.timing and value(trial) is not None]
+    if not timed:
+        return None
+    values = [value(trial) or 0.0 for trial, _ in timed]
+    data = [points(timed, values)]
+    if current is not None and current.timing and value(current) is not None:
+        data.append(ring(value(current), current.timing.median))
+    title = f"{feature} of {stage}"
+    if min(values) > 0:
+        x = charts.log_axis(values, _formatter(unit), title)
+    else:
+        x = charts.axis(f"{title}, in {unit}", tickformat="~s")
+    y = charts.log_axis(data[0]["y"], units.duration)
+    return charts.figure(data, x, y, height=_HEIGHT)
+
+
+def _formatter(unit: str) -> Callable[[float], str]:
+    return units.size if unit == "bytes" else units.amount
+
+
+def _cell(value: float, old: float | None, show: Callable[[float], str]) -> str:
+    if old is None or show(old) == show(value):
+        return show(value)
+    was = f'<small class="ll-was">was {show(old)}</small>'
+    return f'<span class="ll-changed-value">{show(value)}</span>{was}'

@@ -1,0 +1,89 @@
+"""Where the time goes, and how near each stage is to the machine's limits."""
+
+import math
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+
+from loopc._tooling import Algorithm, Profile
+from looplab.views import charts, units
+from looplab.views.view import Figure, View, chip, colors, hint, scrolling, table
+
+_MOST_LABELS = 8
+
+
+def func_shares(profile: Profile, algorithm: Algorithm) -> dict[str, float]:
+    """Each stored Func's share of the time, over all its stages."""
+    return {
+        name: sum(profile[str(stage)].share for stage in function.stages if str(stage) in profile)
+        for name, function in algorithm.functions.items()
+        if name in profile
+    }
+
+
+def stage_colors(algorithm: Algorithm) -> dict[str, str]:
+    tints = colors(algorithm.functions)
+    return {str(s): tints[name] for name, f in algorithm.functions.items() for s in f.stages}
+
+
+def profile_view(profile: Profile, algorithm: Algorithm) -> View:
+    tints = stage_colors(algorithm)
+    rows = [
+        (
+            chip(name, tints[name]),
+            f'<span class="ll-meter"><i style="width:{stage.share:.0%};background:{tints[name]}">'
+            f"</i></span>{stage.share:4.0%}".replace("> ", ">\u2007"),
+            units.duration(stage.seconds) if stage.seconds else "–",
+            f"{stage.threads:.1f}" if stage.threads else "–",
+            units.size(stage.peak_bytes),
+            f"{stage.rate / stage.attainable:.0%}" if stage.rate and stage.attainable else "–",
+        )
+        for name, stage in sorted(profile.items(), key=lambda item: -item[1].share)
+    ]
+    roof = profile.roofline
+    about = hint(
+        f"The roof was measured here: {units.rounded(roof.bandwidth / 1e9)} GB/s and "
+        f"{units.rounded(roof.peak / 1e9)} G operations/s. A stage near the slope waits for "
+        "memory, and one far below the roof wants vectors or threads. An inlined Func counts "
+        "as part of its consumer."
+    )
+    head = ("Stage", "Share", "Time", "Threads", "Memory", "Of the roof")
+    return View(scrolling(table(head, rows) + about), _roofline(profile, tints))
+
+
+def _roofline(profile: Profile, tints: Mapping[str, str]) -> Figure:
+    roof = profile.roofline
+    ridge = roof.peak / roof.bandwidth
+    stages = {name: stage for name, stage in profile.items() if stage.rate}
+    finite = [s.intensity for s in stages.values() if math.isfinite(s.intensity)]
+    left, right = min([ridge / 8, *finite]) / 2, max([ridge * 4, *finite]) * 2
+    heaviest = sorted(stages, key=lambda name: -stages[name].share)[:_MOST_LABELS]
+    line = {
+        "name": "roof",
+        "x": [left / 4, ridge, right * 4],
+        "y": [left / 4 * roof.bandwidth / 1e9, roof.peak / 1e9, roof.peak / 1e9],
+        "mode": "lines",
+        "line": {"color": charts.FAINT, "width": 2},
+        "hoverinfo": "skip",
+    }
+    dots: dict[str, Any] = {
+        "name": "stages",
+        # A stage that touches no memory outside its loops has no limit to its intensity.
+        "x": [min(stage.intensity, right) for stage in stages.values()],
+        "y": [stage.rate / 1e9 for stage in stages.values()],
+        "mode": "markers+text",
+        "marker": {
+            "color": [tints[name] for name in stages],
+            "size": [7 + 14 * math.sqrt(stage.share) for stage in stages.values()],
+        },
+        "text": [charts.label(name) if name in heaviest else "" for name in stages],
+        "textposition": "middle left",
+        "hovertext": [
+            f"{escape(name)}: {units.rounded(s.rate / 1e9)} Gop/s, {s.share:.0%} of the time"
+            for name, s in stages.items()
+        ],
+        "hoverinfo": "text",
+    }
+    heights = [roof.peak / 1e9, left * roof.bandwidth / 1e9, *dots["y"]]
+    x = charts.log_axis([left, right], units.rounded, "operations for each byte of memory traffic")
+    return charts.figure([line, dots], x, charts.log_axis(heights, units.rounded, "G operations/s"))

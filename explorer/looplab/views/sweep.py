@@ -1,0 +1,93 @@
+"""Run time against one factor as a curve, or against two as a heat map."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+from looplab.trials.history import fastest
+from looplab.trials.trial import Trial
+from looplab.views import charts, units
+from looplab.views.timeline import points
+from looplab.views.view import Figure, View, button, hint, table
+
+#: From the fastest to the slowest. Dark text is legible on all of it.
+_SCALE = [[0, "#5fd3a0"], [0.35, "#d5e58a"], [0.7, "#f4b86e"], [1, "#ea7f86"]]
+
+
+class Axis(NamedTuple):
+    label: str
+    values: tuple[int, ...]
+
+
+Results = Mapping[tuple[int, ...], Trial]
+
+
+def sweep_view(axes: Sequence[Axis], results: Results) -> View:
+    """`results` has the points that have been tried so far."""
+    timed = {point: trial for point, trial in results.items() if trial.timing}
+    said = f"{len(results)} of {math.prod(len(axis.values) for axis in axes)} tried"
+    if failed := [trial for trial in results.values() if not trial.timing]:
+        said += f", {len(failed)} without a time ({failed[-1].message.partition(chr(10))[0][:160]})"
+    if (best := fastest(timed.values())) is None or best.timing is None:
+        return View(hint(f"{said}."))
+    where = next(point for point, trial in timed.items() if trial is best)
+    values = ", ".join(f"{axis.label} = {n}" for axis, n in zip(axes, where, strict=True))
+    html = (
+        f'<p class="ll-hint">{escape(said)}. The fastest takes '
+        f"<b>{units.duration(best.timing.median)}</b>, with {escape(values)}. "
+        f"{button('Use it', 'restore', best.number)}</p>"
+    )
+    rows = [
+        (*map(str, point), units.duration(t.timing.median))
+        for point, t in timed.items()
+        if t.timing
+    ]
+    still = table([*(escape(axis.label) for axis in axes), "Time"], rows)
+    return View(html, (_curve if len(axes) == 1 else _heat_map)(axes, timed), still)
+
+
+def _curve(axes: Sequence[Axis], timed: Results) -> Figure:
+    (axis,) = axes
+    pairs = [(trial, trial.timing) for _, trial in sorted(timed.items()) if trial.timing]
+    trace = points(pairs, [value for (value,) in sorted(timed)])
+    trace |= {"mode": "lines+markers", "line": {"color": charts.ACCENT, "width": 1.5}}
+    x = charts.log_axis(axis.values, units.rounded, axis.label)
+    x |= {"tickvals": axis.values, "ticktext": [*map(str, axis.values)]}
+    return charts.figure([trace], x, charts.log_axis(trace["y"], units.duration), height=310)
+
+
+def _heat_map(axes: Sequence[Axis], timed: Results) -> Figure:
+    across, up = axes
+    grid = [[timed.get((x, y)) for x in across.values] for y in up.values]
+
+    def cells(value: Any, missing: Any = None) -> list[list[Any]]:
+        return [[value(trial) if trial else missing for trial in row] for row in grid]
+
+    logs = [math.log(trial.timing.median) for trial in timed.values() if trial.timing]
+    trace = {
+        "type": "heatmap",
+        "z": cells(lambda trial: math.log(trial.timing.median)),
+        "zmin": min(logs),
+        "zmax": max(*logs, min(logs) + math.log(1.5)),  # or noise would span the whole scale
+        "text": cells(lambda trial: units.duration(trial.timing.median), ""),
+        "texttemplate": "%{text}",
+        "textfont": {"color": "#1c2420"},
+        "customdata": cells(lambda trial: trial.number),
+        "hoverinfo": "text",
+        "hoverongaps": False,
+        "colorscale": _SCALE,
+        "showscale": False,
+        "xgap": 2,
+        "ygap": 2,
+    }
+    x, y = (
+        charts.axis(
+            axis.label,
+            tickvals=list(range(len(axis.values))),
+            ticktext=[*map(str, axis.values)],
+            showgrid=False,
+        )
+        for axis in axes
+    )
+    return charts.figure([trace], x, y, height=310)

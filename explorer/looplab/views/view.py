@@ -1,0 +1,74 @@
+"""A View, and the pieces of HTML that views are put together from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+Figure = dict[str, Any]  # plotly's JSON: "data" and "layout"
+
+_PALETTE = (
+    *("#3d8bdb", "#e8833a", "#2fa877", "#b466d1", "#dd5a6c"),
+    *("#1fa5b5", "#b39b1e", "#7d7fe6", "#d463a8", "#7ea63a"),
+)
+
+
+@dataclass(frozen=True)
+class View:
+    """`figure` goes above `html`. Where no script runs, as on GitHub, `still` stands for it."""
+
+    html: str = ""
+    figure: Figure | None = None
+    still: str = ""
+
+    def _repr_html_(self) -> str:
+        return static(self.still + self.html)
+
+
+@cache
+def stylesheet() -> str:
+    return files(__package__).joinpath("views.css").read_text(encoding="utf-8")
+
+
+def static(html: str) -> str:
+    return f'<style>{stylesheet()}</style><div class="looplab ll-static">{html}</div>'
+
+
+def colors(names: Iterable[str]) -> dict[str, str]:
+    """A colour for each Func, the same in every view and legible in both themes."""
+    return {name: _PALETTE[place % len(_PALETTE)] for place, name in enumerate(names)}
+
+
+def hint(text: str) -> str:
+    return f'<p class="ll-hint">{escape(text)}</p>'
+
+
+def empty(text: str) -> View:
+    """For a view that has nothing to show yet."""
+    return View(f'<p class="ll-empty">{escape(text)}</p>')
+
+
+def chip(name: str, color: str) -> str:
+    return f'<span class="ll-chip"><i style="background:{color}"></i>{escape(name)}</span>'
+
+
+def button(label: str, action: str, value: object = "", *, title: str = "", kind: str = "") -> str:
+    return (
+        f'<button class="ll-button {kind}" data-action="{action}" data-value="{escape(str(value))}"'
+        f' title="{escape(title)}">{escape(label)}</button>'
+    )
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]], kind: str = "") -> str:
+    """The cells are HTML already."""
+    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
+    top = "".join(f"<th>{cell}</th>" for cell in head)
+    return (
+        f'<table class="ll-table {kind}"><thead><tr>{top}</tr></thead><tbody>{body}</tbody></table>'
+    )
+
+
+def scrolling(html: str) -> str:
+    return f'<div class="ll-scroll" tabindex="0">{html}</div>'

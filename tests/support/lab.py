@@ -1,0 +1,178 @@
+"""A real JupyterLab in a real Chromium, both on this machine only, for tests and benchmarks."""
+
+import contextlib
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE = 60_000  # ms; the machine may be busy with other tests
+
+QUIET_CHROMIUM = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-default-apps",
+    "--disable-domain-reliability",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-pings",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+    "notebook-extension/tracker": {"windowingMode": "none"},
+}
+
+
+class Lab:
+    """One page of JupyterLab, whose files are in `folder`."""
+
+    KERNEL = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
+
+    def __init__(self, page, address, token, folder):
+        self.page, self.address, self.token, self.folder = page, address, token, folder
+        self.errors = []
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+
+    @property
+    def explorer(self):
+        return self.page.locator(".ll-root:has(.ll-header)").last
+
+    def command(self, name, **arguments):
+        script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args); }"
+        self.page.evaluate(script, [name, arguments])
+
+    def write(self, name, *cells):
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in cells])
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(notebook, self.folder / name)
+
+    def open(self, name):
+        self.page.goto(f"{self.address}lab/tree/{name}?token={self.token}")
+        self.await_kernel()
+        self.page.evaluate("() => jupyterapp.shell.collapseLeft()")
+
+    def await_kernel(self):
+        self.page.wait_for_function(
+            """() => {
+                const context = window.jupyterapp?.shell.currentWidget?.sessionContext;
+                return context?.session?.kernel?.connectionStatus === "connected";
+            }"""
+        )
+        self.python("pass")
+
+    def run_cell(self, number, source=None):
+        """Run a cell to its end, after typing `source` over it if that is given."""
+        self.page.evaluate(
+            """([number, source]) => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                notebook.activeCellIndex = number;
+                if (source !== null) notebook.activeCell.model.sharedModel.setSource(source);
+            }""",
+            [number, source],
+        )
+        self.command("notebook:run-cell")
+
+    def python(self, code, value="None"):
+        """Run code in the notebook's kernel, and return the JSON of the expression `value`."""
+        reply = self.page.evaluate(
+            """async ([code, value]) => {
+                const kernel = jupyterapp.shell.currentWidget.sessionContext.session.kernel;
+                const request = { code, store_history: false, user_expressions: { value } };
+                return (await kernel.requestExecute(request).done).content;
+            }""",
+            [code, f"__import__('json').dumps({value}).encode().hex()"],
+        )
+        result = reply["user_expressions"]["value"] if reply["status"] == "ok" else reply
+        assert result["status"] == "ok", "\n".join(result.get("traceback", []))
+        return json.loads(bytes.fromhex(result["data"]["text/plain"].strip("'")))
+
+    def tab(self, title):
+        """Open a tab of the explorer, and return its panel."""
+        self.explorer.locator(".ll-tabs").get_by_role("button", name=title).click()
+        expect(self.explorer.locator(".ll-tabs .mod-active")).to_have_text(title)
+        return self.explorer.locator(".ll-tab:visible")
+
+    def press(self, label):
+        self.explorer.locator(".ll-tools").get_by_role("button", name=label, exact=True).click()
+
+    def choose(self, label, option):
+        self.explorer.get_by_label(label, exact=True).locator("visible=true").select_option(option)
+
+    def loop(self, name):
+        """The row of controls of a loop."""
+        return self.explorer.locator(f'.ll-loop:visible:has(b:text-is("{name}"))')
+
+    def await_text(self, words, state="ok"):
+        """Wait until the schedule's text has `words`, and its trial has come to `state`."""
+        expect(self.explorer.locator(".ll-editor pre")).to_contain_text(words)
+        expect(self.explorer.locator(".ll-status")).to_have_attribute("data-state", state)
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+@contextlib.contextmanager
+def _server(folder):
+    home, token = folder / ".jupyter", secrets.token_hex(16)
+    for name, values in SETTINGS.items():
+        path = home / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    places = {
+        **{f"JUPYTER_{kind}_DIR": home / kind.lower() for kind in ("CONFIG", "DATA", "RUNTIME")},
+        **{f"JUPYTERLAB_{kind}_DIR": home / kind.lower() for kind in ("SETTINGS", "WORKSPACES")},
+        **{f"XDG_{kind}_HOME": home / f"xdg-{kind.lower()}" for kind in ("CACHE", "DATA")},
+        "IPYTHONDIR": home / "ipython",
+        "LOOPC_LOCK_DIR": home,
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[1]), *sys.path]),
+        "JUPYTER_TOKEN": token,
+    }
+    command = [
+        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+        *("--port=0", "--expose-app-in-browser", "--LabApp.news_url="),
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+        "--ServerApp.jpserver_extensions=jupyter_lsp=False",
+    ]
+    environment = os.environ | {name: str(value) for name, value in places.items()}
+    with (home / "server.log").open("w") as log:
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+    try:
+        record = home / "runtime" / f"jpserver-{server.pid}.json"
+        end = time.monotonic() + PATIENCE / 1000
+        while not (record.exists() and record.read_text().rstrip().endswith("}")):
+            running = server.poll() is None and time.monotonic() < end
+            assert running, (home / "server.log").read_text()
+            time.sleep(0.05)
+        yield json.loads(record.read_text())["url"], token
+    finally:
+        server.terminate()
+        try:
+            server.wait(20)
+        except subprocess.TimeoutExpired:
+            server.kill()
+            server.wait()
+
+
+@contextlib.contextmanager
+def start_lab(chromium, folder, width=1400, height=1100):
+    expect.set_options(timeout=PATIENCE)
+    with _server(folder) as (address, token), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM)
+        with contextlib.closing(browser):
+            page = browser.new_page(viewport={"width": width, "height": height})
+            page.set_default_timeout(PATIENCE)
+            yield Lab(page, address, token, folder)
