@@ -1,4 +1,5 @@
 import itertools
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -48,6 +49,7 @@ def test_buffers_that_fit_one_by_one_but_not_together_are_refused(monkeypatch):
         hl.lower(out, [256, 8], schedule, cores=3).compile()
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS does not enforce RLIMIT_AS")
 def test_an_allocation_that_the_system_refuses_is_reported_and_the_next_run_works():
     script = """
         import resource, psutil, loopc as hl

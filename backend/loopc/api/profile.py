@@ -111,7 +111,7 @@ def _peak_bytes(program: Program, cores: int) -> dict[str, int]:
 def profile(plan: Plan, call: Call, seconds: float, checkpoint: Checkpoint) -> Profile:
     if plan.target.gpu is not None:
         raise HalideError("The profiler samples CPU threads. On a GPU, see Kernel.resources.")
-    program = call.executable.program
+    program, seconds = call.executable.program, timing.checked_seconds(seconds)
     whole = timing.benchmark(partial(run_silently, call), seconds / 3, checkpoint)
     marked, groups = with_marks(program)
     executable = Executable(marked, plan.target, plan.cores, checkpoint)

@@ -95,8 +95,8 @@ class Watch:
         while True:
             self._checkpoint()
             start = time.monotonic()
-            stamp = self._busy.stamped()
             free = self._busy.wait(fcntl.LOCK_EX, self._checkpoint, self._patience)
+            stamp = self._busy.stamped()
             self._busy.lock(fcntl.LOCK_UN)
             result = run()
             if free and self._busy.stamped() == stamp:

@@ -143,7 +143,7 @@ class _Sampler:
                 return latest
 
 
-def _checked(seconds: float) -> float:
+def checked_seconds(seconds: float) -> float:
     if not (isinstance(seconds, int | float) and 0 <= seconds < math.inf):
         raise HalideError(f"seconds must be a time such as 0.5, not {seconds!r}.")
     return seconds
@@ -155,7 +155,7 @@ def benchmark(run: Run, seconds: float, checkpoint: Checkpoint = carry_on) -> Ti
     A run that outlasts both the budget and a quarter of a second is its own only sample, since
     warming up changes little at that length.
     """
-    seconds = _checked(seconds)
+    seconds = checked_seconds(seconds)
     with timing_lock(checkpoint) as watch:
         sampler = _Sampler(run, watch)
         latest = sampler.warm_up(min(seconds / 8, 0.02))
@@ -178,7 +178,7 @@ def compare(a: Run, b: Run, seconds: float, checkpoint: Checkpoint = carry_on) -
 
     No verdict is possible on fewer than eight pairs, so that many are taken in any case.
     """
-    seconds = _checked(seconds)
+    seconds = checked_seconds(seconds)
     order = random.Random(0)
     with timing_lock(checkpoint) as watch:
         first, second = _Sampler(a, watch), _Sampler(b, watch)
