@@ -1,6 +1,9 @@
 """The enums of a Target. Each member's value is its word in a target string."""
 
-from enum import Enum, auto
+from enum import Enum, EnumType, auto
+from typing import Any
+
+from loopc.ir.errors import HalideError
 
 
 class TargetOS(Enum):
@@ -49,7 +52,18 @@ class TargetProcessorTune(Enum):
     TuneZnVer5 = "tune_znver5"
 
 
-class TargetFeature(Enum):
+class _LackingFeature(HalideError, AttributeError):
+    pass
+
+
+class _Features(EnumType):
+    def __getattr__(cls, name: str) -> Any:
+        if name[0] == "_" or name not in cls.__members__:
+            raise _LackingFeature(f"loopc lacks TargetFeature.{name}. Leave it out of the Target.")
+        return cls.__members__[name]
+
+
+class TargetFeature(Enum, metaclass=_Features):
     """An instruction set, a kind of GPU or a mode of compilation."""
 
     JIT = "jit"

@@ -10,7 +10,6 @@ from loopc.ir.ops import Op
 from loopc.ir.program import Message, Storage
 from loopc.ir.types import I32, INDEX, Type
 from loopc.lower.context import Context, Restart
-from loopc.lower.contraction import contracted
 from loopc.lower.tree import Body, Effect, Source
 from loopc.lower.value_ranges import TABLE_LIMIT, cap_distances, clamp_loads, distance_operands
 
@@ -123,7 +122,7 @@ class _Inliner:
 
     def _expand(self, roots: tuple[Expr, ...], variables: dict[str, Expr]) -> _Expansion:
         context = self.context
-        steps, results = contracted(roots, context.target.machine.fma)
+        steps, results = context.steps(roots)
         made: list[Expr] = []
         for op, type_, places, value in steps:
             args = tuple([made[place] for place in places])

@@ -6,12 +6,13 @@ from typing import Any
 from loopc.ir import index
 from loopc.ir.algorithm import StageId
 from loopc.ir.errors import HalideError, ScheduleError
-from loopc.ir.expr import Expr, evaluate
+from loopc.ir.expr import Expr, evaluate, node
 from loopc.ir.layout import Sizes
 from loopc.ir.ops import Op
 from loopc.ir.program import Note, Role, Storage
-from loopc.ir.target import Target
+from loopc.ir.target import Target, TargetFeature
 from loopc.ir.text import show
+from loopc.lower.contraction import Step, contracted
 from loopc.schedule.resolved import INLINE, Resolved
 
 
@@ -33,6 +34,7 @@ class Context:
         self.fixed: dict[str, int | float] = {}
         self.notes: dict[Note, None] = {}
         self.value_ranges: dict[tuple[str, int], tuple[Any, Any]] = {}
+        self._strict = target.has_feature(TargetFeature.StrictFloat)
         self.inlined = {
             name
             for name, function in self.algorithm.functions.items()
@@ -48,6 +50,12 @@ class Context:
 
     def note(self, func: str, topic: Any, done: bool, text: str) -> None:
         self.notes[Note(func, topic, done, text)] = None
+
+    def steps(self, roots: tuple[Expr, ...]) -> tuple[list[Step], list[int]]:
+        """The steps of one definition, with the float rewrites that the target allows."""
+        if self._strict:
+            roots = tuple(node(Op.STRICT, root.type, (root,)) for root in roots)
+        return contracted(roots, self.target.machine.fma)
 
     def parameter(self, name: str) -> int | float:
         """A Param's value, which the program is from now on specialised on."""

@@ -10,7 +10,6 @@ from loopc.ir.ops import Op
 from loopc.ir.ranges import Range, range_of
 from loopc.ir.types import LIMITS, Type
 from loopc.lower.context import Context, Restart
-from loopc.lower.contraction import contracted
 
 #: A table may be this long and still be indexed by data and a run-time Param together.
 TABLE_LIMIT = 1 << 16
@@ -118,7 +117,7 @@ class _Search:
 
     def values(self, roots: tuple[Expr, ...], variables: Mapping[str, Range]) -> list[Range]:
         context = self.context
-        steps, results = contracted(roots, context.target.machine.fma)
+        steps, results = context.steps(roots)
         known: list[_Known] = []
         for op, type_, places, value in steps:
             args = [known[place] for place in places]
