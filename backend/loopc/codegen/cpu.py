@@ -50,8 +50,7 @@ class Unit:
     target: Target
 
     def llvm_ir(self) -> str:
-        block = narrow(flatten((_numbered(self.step, self.events),), fma=self.target.machine.fma))
-        block = promote(split_phases(unroll(partition(block))))
+        block = optimized((_numbered(self.step, self.events),), self.target)
         module = Module()
         writer = _CpuWriter(module, {slot: n for n, slot in enumerate((_CONTEXT, *self.slots))})
         writer.function("define i32 @run(ptr %cells) nounwind", block)
@@ -60,6 +59,11 @@ class Unit:
 
 def unit(step: Produce, target: Target) -> Unit:
     return Unit(*fingerprint(step), step, target)
+
+
+def optimized(block: Block, target: Target) -> Block:
+    block = narrow(flatten(block, fma=target.machine.fma))
+    return promote(split_phases(unroll(partition(block))))
 
 
 def _numbered(step: Produce, events: tuple[Event, ...]) -> Statement:
