@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from loopc.codegen.cpu import unit
+from loopc.codegen.cpu import Unit, unit
+from loopc.ir.directives import LoopKind
 from loopc.ir.errors import HalideError
-from loopc.ir.program import Program, Role, Storage
+from loopc.ir.expr import walk
+from loopc.ir.program import For, Program, Role, Statement, Storage, Store, children
 from loopc.ir.target import Target
 from loopc.runtime import jit, memory
 from loopc.runtime.events import Handler, Listener, cell_format, report
@@ -18,6 +20,20 @@ from loopc.runtime.quiet import Checkpoint, carry_on
 
 # The cells of native.ll's %Frame.
 _SCRIPT, _CORES, _REPEATS, _CELLS, _MARK, _VALUES = range(6)
+
+
+def _effort(source: Unit) -> int:
+    """The step's operations, with a copy for each lane and unrolled iteration."""
+    total = 0
+    stack: list[tuple[Statement, int]] = [(source.step, 1)]
+    while stack:
+        statement, copies = stack.pop()
+        if isinstance(statement, Store):
+            total += copies * len(walk(statement.values))
+        elif isinstance(statement, For) and statement.kind in (LoopKind.VECTOR, LoopKind.UNROLLED):
+            copies *= statement.extent.hi
+        stack.extend((child, copies) for child in children(statement))
+    return total
 
 
 class Frame:
@@ -63,7 +79,9 @@ class Executable:
         memory.check_fit(program, self._arena_bytes, cores)
         weakref.finalize(self, memory.drop_large_arenas, self._arena_bytes)
         self._native = native()
-        self._code = jit.load(self._units, target.machine, checkpoint, patient=patient)
+        self._code = jit.load(
+            self._units, target.machine, checkpoint, patient=patient, effort=_effort
+        )
         self._lay_out_values()
         self._script = self._write_script(poison=False)
 

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from loopc.ir.target import Machine
 from loopc.runtime import llvm
@@ -23,6 +23,9 @@ class Source(Protocol):
     def key(self) -> str: ...
 
     def llvm_ir(self) -> str: ...
+
+
+S = TypeVar("S", bound=Source)
 
 
 @dataclass
@@ -56,16 +59,20 @@ os.register_at_fork(
 
 
 def load(
-    sources: Sequence[Source],
+    sources: Sequence[S],
     machine: Machine,
     checkpoint: Checkpoint = carry_on,
     *,
     patient: bool = True,
+    effort: Callable[[S], int] | None = None,
 ) -> list[llvm.Code]:
-    """Code for each source. `checkpoint` is called between modules, and may raise to give up."""
+    """Code for each source. `checkpoint` is called between modules, and may raise to give up.
+
+    `effort` guesses how long a source takes. The longest go first, so that none ends alone.
+    """
     keys = [key_for(source.key, machine) for source in sources]
     code: dict[str, llvm.Code] = {}
-    missing: dict[str, Source] = {}
+    missing: dict[str, S] = {}
 
     def keep(key: str, object_code: bytes) -> None:
         code[key] = _loaded[key] = llvm.Code(object_code)
@@ -79,6 +86,8 @@ def load(
                 keep(key, object_code)
             else:
                 missing[key] = source
+    if effort is not None and len(missing) > 1:
+        missing = dict(sorted(missing.items(), key=lambda item: -effort(item[1])))
     if missing:
         with compiling(checkpoint, patient=patient), lock:
             _compile(missing, machine, checkpoint, keep)
