@@ -10,11 +10,16 @@ from loopc.analysis.loop_nest import LoopNest as LoopNest
 from loopc.analysis.order.record import Order as Order
 from loopc.api.arguments import bind as bind
 from loopc.api.arguments import output_regions as output_regions
+from loopc.api.automatic import designer_for as designer_for
+from loopc.api.automatic import scheduling_task as scheduling_task
 from loopc.api.constraints import value_of as value_of
 from loopc.api.layouts import is_native as is_native
 from loopc.api.layouts import new_array as new_array
 from loopc.api.order import evaluation_order as evaluation_order
 from loopc.api.profile import Profile as Profile
+from loopc.auto.moves import Candidate as Candidate
+from loopc.auto.moves import Moves as Moves
+from loopc.auto.pins import pinning as pinning
 from loopc.ir.algorithm import Algorithm as Algorithm
 from loopc.ir.algorithm import StageId as StageId
 from loopc.ir.directives import Directive as Directive
@@ -31,6 +36,7 @@ from loopc.lang.snapshot import Binding as Binding
 from loopc.lang.snapshot import Snapshot as Snapshot
 from loopc.lang.snapshot import snapshot as snapshot
 from loopc.runtime.memory import poisoned as poisoned
+from loopc.runtime.quiet import compiling as compiling
 from loopc.runtime.quiet import timing_lock as timing_lock
 from loopc.runtime.resources import checked_cores as checked_cores
 from loopc.runtime.resources import default_cores as default_cores

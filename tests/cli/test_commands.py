@@ -125,6 +125,8 @@ def test_exported_code_runs(looplab):
         "compute_root();"
         in looplab("export blur.py:out root.sched --sizes 8x4 --format cpp").stdout
     )
+    module = looplab("export blur.py:out root.sched --sizes 8x4 --format mlir").stdout
+    assert "%image: memref<5x9xi8>, %gain: i32, %out: memref<4x8xi32>" in module
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from loopc.api import constraints, layouts
@@ -78,18 +78,26 @@ class Plan:
     def advice(self) -> "tuple[Advice, ...]":
         """What holds the schedule back, best first. Each item's `fix` is a legal Schedule."""
         from loopc.analysis.advice.cost import Model
-        from loopc.analysis.advice.ranking import CPU_RULES, GPU_RULES, advise
+        from loopc.analysis.advice.ranking import CPU_RULES, advise
         from loopc.analysis.advice.situation import Situation
 
         taken, target = self.snapshot, self.target
         sizes = self.regions if len(self.regions) > 1 else self.regions[0]
+
+        def lowered(fix: Schedule) -> Lowered:
+            return lower(taken, sizes, fix, target=target, cores=self.cores).lowered
+
+        if target.gpu is not None:
+            from loopc.analysis.gpu.advice import gpu_advice
+            from loopc.api.automatic import autoschedule
+
+            automatic = cache(lambda: autoschedule(taken, sizes, target=target, reassociate=False))
+            return gpu_advice(
+                self.survey, target, taken.algorithm, self.schedule, self.features, lowered, automatic
+            )
         model = Model(self.survey, target.machine.vector_bytes, self.cores)
-        return advise(
-            Situation(taken.algorithm, self.schedule, model),
-            self.features,
-            lambda fix: lower(taken, sizes, fix, target=target, cores=self.cores).lowered,
-            GPU_RULES if target.gpu else CPU_RULES,
-        )
+        situation = Situation(taken.algorithm, self.schedule, model)
+        return advise(situation, self.features, lowered, CPU_RULES)
 
     @cached_property
     def scopes(self) -> "Scopes":

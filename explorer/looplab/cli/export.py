@@ -1,4 +1,4 @@
-"""`looplab export`: a schedule as code for loopc, Halide's Python or C++."""
+"""`looplab export`: a schedule as code for loopc, Halide's Python or C++, or the whole plan as MLIR."""
 
 import click
 
@@ -12,7 +12,7 @@ from looplab.cli.loading import Subject, load_schedule, takes_pipeline, write_re
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["loopc", "halide", "cpp"]),
+    type=click.Choice(["loopc", "halide", "cpp", "mlir"]),
     default="loopc",
     show_default=True,
 )
@@ -26,7 +26,10 @@ def export(
     With no SCHEDULE file, the directives on the Funcs are used.
     """
     chosen, keywords = load_schedule(schedule), subject.keywords
-    code = loopc.export(
-        subject.out, subject.sizes, chosen, format=form, algorithm=algorithm, **keywords
-    )
+    if form == "mlir":  # it always holds the algorithm
+        code = loopc.lower(subject.out, subject.sizes, chosen, **keywords).to_mlir()
+    else:
+        code = loopc.export(
+            subject.out, subject.sizes, chosen, format=form, algorithm=algorithm, **keywords
+        )
     write_result(code, output)

@@ -115,15 +115,23 @@ class ProfilePanel(Panel):
 
 class AdvicePanel(Panel):
     title = "Advice"
+    follows = News.PLAN | News.ANSWER
 
     def controls(self) -> list[Any]:
+        self.advice: Any = ()
         return [controls.heading("Advice")]
 
     def view(self) -> View:
-        return advice_view(self.session.plan)
+        session = self.session
+        advice = session.ask(bench.advice, session.schedule)
+        self.advice = advice if isinstance(advice, tuple) else ()
+        # The old advice fades and stays until the new has come, or the pane would flicker.
+        (self.widget.add_class if advice is None else self.widget.remove_class)("ll-stale")
+        if advice is None:
+            return self.shown
+        return awaited(advice, "") or advice_view(advice, session.plan.resolved.algorithm)
 
     def on_apply(self, place: str, text: str) -> None:
         with self.session.lock:
-            for item in self.session.plan.advice[int(place) :][:1]:
-                if item.fix is not None:
-                    self.session.change(item.fix, "advice")
+            for item in self.advice[int(place) :][:1]:
+                self.session.change(item.fix, "advice")

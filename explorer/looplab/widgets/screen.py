@@ -9,7 +9,7 @@ from loopc import HalideError
 from loopc._tooling import OrderError
 from looplab.session import News, Session
 from looplab.views.view import static
-from looplab.widgets import controls, header
+from looplab.widgets import automatic, controls, header
 from looplab.widgets.code_panels import CodePanel, ExportPanel, OutputPanel
 from looplab.widgets.dependence_panel import DependencePanel
 from looplab.widgets.panel import Panel
@@ -36,6 +36,7 @@ TABS: list[type[Panel]] = [
     ProfilePanel,
     ComparePanel,
     SweepPanel,
+    automatic.SearchPanel,
     CodePanel,
     OutputPanel,
     TrialsPanel,
@@ -43,6 +44,7 @@ TABS: list[type[Panel]] = [
 
 #: The toolbar, before Setup and Export. Each makes a widget, and listens to the session itself.
 TOOLS: list[Callable[[Session], Any]] = [header.undo, header.redo, header.best, header.rerun]
+TOOLS += [automatic.auto_button, automatic.tune_button]
 
 #: The panels under the tabs. The first that applies takes each place.
 TIMELINES: list[type[Panel]] = [TimelinePanel]

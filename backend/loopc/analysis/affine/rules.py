@@ -39,7 +39,7 @@ class Rules:
         return {x for s in statements((self.top,)) if isinstance(s, Store) for x in s.storages}
 
     @cached_property
-    def _certain(self) -> set[Expr]:
+    def certain(self) -> set[Expr]:
         """What is evaluated whatever the data. Only such a load is known to be in bounds."""
         roots: list[Expr] = []
         stack: list[Statement] = [self.top]
@@ -60,7 +60,7 @@ class Rules:
         if e.op is Op.LOOP:
             return "symbol" if e.value.depth < self.depth else "dimension"
         if all(kind == "symbol" for kind in kinds):
-            early = e.op is not Op.LOAD or (e.value not in self.written and e in self._certain)
+            early = e.op is not Op.LOAD or (e.value not in self.written and e in self.certain)
             return "symbol" if early else "neither"
         if e.type is not INDEX or "neither" in kinds:
             return "neither"

@@ -1,6 +1,7 @@
 """`Plan.scopes`: the affine scopes, with a verdict and a reason for each value and access."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 
 from loopc.analysis.affine.division import Opening, Use, divide
 from loopc.analysis.affine.rules import Kind, Rules
@@ -10,6 +11,7 @@ from loopc.ir.expr import ARGS, MEMORY, Expr, walk
 from loopc.ir.ops import Op
 from loopc.ir.program import For, If, Produce, Program, Statement, children
 from loopc.ir.text import show
+from loopc.ir.types import INDEX
 
 
 @dataclass(frozen=True)
@@ -133,20 +135,20 @@ def _why_opened(opening: Opening, around: Rules) -> str:
     atoms = [a for e in use.values for a in index.terms(e)[0] if around.kind(a) == "neither"]
     atom = next((a for a in atoms if opening.rules.kind(a) != "neither"), atoms[0])
     what = _text(use) if use.storage is None else f"an index of {use.storage.name}"
-    return (
-        f"{_blame(atom, around)}. It is fixed from here on, so as a symbol it makes {what} affine"
-    )
+    return f"{what} needs {show(atom)} as a symbol, and outside, {_blame(atom, around, 'it')}"
 
 
 def _culprit(e: Expr, rules: Rules) -> Expr:
-    """The part that stops `e` from being affine: a load, or else the first operation to do so."""
+    """The part that stops `e` from being affine: a load, a clamp, or the first that is not."""
     bad = walk([e], lambda part: rules.kind(part) == "neither")
-    return next((part for part in reversed(bad) if part.op is Op.LOAD), bad[0])
+    clamps = (p for p in reversed(bad) if p.op in (Op.MIN, Op.MAX) and p.type is INDEX)
+    return next(chain((p for p in reversed(bad) if p.op is Op.LOAD), clamps), bad[0])
 
 
-def _blame(e: Expr, rules: Rules) -> str:
+def _blame(e: Expr, rules: Rules, pronoun: str = "") -> str:
     culprit = _culprit(e, rules)
-    return f"{show(culprit)} is {_fault(culprit, rules)}"
+    subject = pronoun if pronoun and show(culprit) == show(e) else show(culprit)
+    return f"{subject} is {_fault(culprit, rules)}"
 
 
 def _loops_in(e: Expr, rules: Rules) -> str:

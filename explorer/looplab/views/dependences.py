@@ -1,0 +1,125 @@
+"""An update's iteration space: a dot for each iteration, numbered in order, with its arrows."""
+
+import math
+from html import escape
+from itertools import pairwise
+
+from loopc._tooling import Arrow, IterationSpace
+from looplab.views.view import View, hint, scrolling
+
+_STEP, _ROW, _RADIUS, _TOP = 54, 46, 12, 58
+_LETTER = 7.3
+_MEANINGS = {
+    "flow": "reads what was written",
+    "anti": "overwrites what was read",
+    "output": "overwrites what was written",
+}
+
+_Point = tuple[int, ...]
+
+
+def dependences(space: IterationSpace) -> View:
+    labels = [_label(space.variables[1:], row) for row in space.rows]
+    left = 40 + round(_LETTER * max(map(len, labels)))
+    centres = {
+        (column, *row): (left + c * _STEP, _TOP + r * _ROW)
+        for r, row in enumerate(space.rows)
+        for c, column in enumerate(space.columns)
+    }
+    parts = [_text(left - 26, 14, space.variables[0], "ll-axis ll-end")] if space.variables else []
+    parts += [_text(left + c * _STEP, 14, str(n), "ll-axis") for c, n in enumerate(space.columns)]
+    parts += [
+        _text(left + (c + 0.5) * _STEP, 14, "…", "ll-axis")
+        for c, (a, b) in enumerate(pairwise(space.columns))
+        if b > a + 1
+    ]
+    parts += [
+        _text(left - 26, _TOP + r * _ROW + 4, label, "ll-axis ll-end")
+        for r, label in enumerate(labels)
+    ]
+    parts += [_arrow(arrow, centres, f"ll-{arrow.kind}") for arrow in space.arrows]
+    parts += [_dot(space, point, *centre) for point, centre in centres.items()]
+    parts += [_arrow(space.broken, centres, "ll-broken")] if space.broken else []
+    width, height = left + (len(space.columns) - 0.5) * _STEP, _TOP + (len(labels) - 0.5) * _ROW
+    picture = (
+        f'<svg class="ll-space" width="{width:.0f}" viewBox="0 0 {width:.0f} {height:.0f}" '
+        f'role="img" aria-label="The iterations of {escape(str(space.stage))}">'
+        f"{''.join(parts)}</svg>"
+    )
+    return View(scrolling(f"{_verdict(space)}{picture}{_legend(space)}"))
+
+
+def _label(names: tuple[str, ...], values: _Point) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=False))
+
+
+def _text(x: float, y: float, text: str, kind: str = "") -> str:
+    return f'<text class="{kind}" x="{x:.0f}" y="{y:.0f}">{escape(text)}</text>'
+
+
+def _dot(space: IterationSpace, point: _Point, x: float, y: float) -> str:
+    if (step := space.steps.get(point)) is None:
+        return f'<circle class="ll-skipped" cx="{x:.0f}" cy="{y:.0f}" r="3"/>'
+    shade = 8 + 42 * step / max(space.steps.values())
+    kind = "ll-dot ll-clash" if space.broken and point in space.broken[:2] else "ll-dot"
+    return (
+        f'<g class="{kind}" style="--shade:{shade:.0f}%">'
+        f"<title>{escape(_label(space.variables, point))}: step {step}</title>"
+        f'<circle cx="{x:.0f}" cy="{y:.0f}" r="{_RADIUS}"/>{_text(x, y + 4, str(step))}</g>'
+    )
+
+
+def _arrow(arrow: Arrow, centres: dict[_Point, tuple[int, int]], kind: str) -> str:
+    """Straight between neighbours, and otherwise bowed, to pass the dots between."""
+    start, end = complex(*centres[arrow.source]), complex(*centres[arrow.target])
+    span = end - start
+    near = abs(span.real) <= _STEP and abs(span.imag) <= _ROW
+    bow = 0 if near else min(22 + abs(span) / 8, 56) if not span.real * span.imag else 0
+    control = (start + end) / 2 - 1j * bow * span / abs(span)
+    heading = (end - control) / abs(end - control)
+    start += (_RADIUS + 1) * (control - start) / abs(control - start)
+    end -= (_RADIUS + 2) * heading
+    barbs = [end - 6 * heading * complex(math.cos(a), math.sin(a)) for a in (0.5, -0.5)]
+    a, b, c, d, e = (f"{p.real:.1f} {p.imag:.1f}" for p in (start, control, end, *barbs))
+    doubt = "" if arrow.certain else " ll-maybe"
+    return (
+        f'<g class="ll-arrow {kind}"><path class="ll-shaft{doubt}" d="M{a}Q{b} {c}"/>'
+        f'<path d="M{d}L{c}L{e}"/></g>'
+    )
+
+
+def _verdict(space: IterationSpace) -> str:
+    stage = space.stage
+    if (broken := space.broken) is not None:
+        first, second = (space.steps.get(point, 0) for point in broken[:2])
+        how = "at once" if first == second else "the wrong way round"
+        text = f"The refused schedule would run the two ends of the red arrow {how}."
+        return f'<p class="ll-verdict ll-illegal">{escape(text)}</p>'
+    if any(space.steps[arrow.source] >= space.steps[arrow.target] for arrow in space.arrows):
+        text = (
+            f"Some arrows of {stage} do not lead to a later step. That is allowed, as its terms "
+            "may be combined in any order, or a directive says so."
+        )
+    elif space.arrows:
+        text = f"Every arrow of {stage} leads to a later step, so the answer is kept."
+    else:
+        text = f"No iteration of {stage} here needs another."
+    return f'<p class="ll-verdict">{escape(text)}</p>'
+
+
+def _legend(space: IterationSpace) -> str:
+    kinds = {arrow.kind for arrow in space.arrows}
+    keys = [
+        f'<span class="ll-key ll-{kind}">→ {meaning}</span>'
+        for kind, meaning in _MEANINGS.items()
+        if kind in kinds
+    ]
+    text = "Numbers give the order among these iterations; equal numbers may run at once."
+    if not all(arrow.certain for arrow in (*space.arrows, *filter(None, [space.broken]))):
+        text += " Data decides whether the ends of a dashed arrow meet."
+    if len(space.steps) < len(space.rows) * len(space.columns):
+        text += " A small dot is left out by `where`."
+    total = math.prod(space.extents)
+    if (shown := len(space.rows) * len(space.columns)) < total:
+        text += f" These are {shown} of {total:,}."
+    return " ".join(keys) + hint(text)
