@@ -42,15 +42,18 @@ def moving_loops(r: Realization) -> list[Loop]:
     return [loop for loop in r.compute.path[r.store.depth + 2 :] if loop.var is not index.ZERO]
 
 
-def slide(context: Context, r: Realization) -> Window:
-    """Set what each production of `r` computes."""
+def slide(context: Context, r: Realization, *, may_start_early: bool) -> Window:
+    """Set what each production of `r` computes.
+
+    A Func that shares its loops may not start early, since the others would start with it.
+    """
     box, site = r.required[r.compute], r.compute
     slides = _possible_slides(context, r)
     asked = [r.function.args.index(dim.var) for dim in r.schedule.storage if dim.fold is not None]
     while not all(_may_fold(r, slides, d) for d in asked):
         slides = slides[1:]
     r.slides = list(slides)
-    if window := _slide_early(context, r, slides):
+    if may_start_early and (window := _slide_early(context, r, slides)):
         return window
     for level in (site, r.store):
         if any(_runs_early(use, level) for use in r.uses):
