@@ -4,13 +4,13 @@ loopc compiles for known sizes, and its default tail works at all of them. Halid
 every size at once, and its default tails compute past the end of a small or uneven region.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from loopc.interop.extents import open_extents
 from loopc.ir.algorithm import Algorithm, StageId
-from loopc.ir.directives import Directive, LoopKind, TailStrategy
+from loopc.ir.directives import Directive, LoopKind, Partition, TailStrategy
 from loopc.ir.expr import Expr, evaluate, walk
 from loopc.ir.layout import Sizes
 from loopc.ir.ops import Op
@@ -22,64 +22,98 @@ from loopc.schedule.resolve import Replay
 from loopc.schedule.resolved import Resolved, Split
 from loopc.schedule.text import factor_text
 
-_ROUNDING = (
-    TailStrategy.RoundUp,
-    TailStrategy.RoundUpAndBlend,
+_SHIFTING = (TailStrategy.ShiftInwards, TailStrategy.ShiftInwardsAndBlend)
+_SAFE = (TailStrategy.GuardWithIf, TailStrategy.Predicate)
+#: Halide takes these only for a stage's one split, and only if none of its loops is parallel.
+_DELICATE = (
     TailStrategy.PredicateLoads,
     TailStrategy.PredicateStores,
+    TailStrategy.ShiftInwardsAndBlend,
+    TailStrategy.RoundUpAndBlend,
 )
-_SHIFTING = (TailStrategy.ShiftInwards, TailStrategy.ShiftInwardsAndBlend)
 
 
-@dataclass
 class Adapted:
-    directives: list[Directive] = field(default_factory=list)
-    limits: list[str] = field(default_factory=list)  # sentences, for the header
+    """`limits` are sentences for the header of the export."""
 
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        directives: Sequence[Directive],
+        resolved: Resolved,
+        sizes: Sizes,
+    ) -> None:
+        self.resolved, self.sizes = resolved, sizes
+        self.tight = _tight_funcs(resolved)
+        self.named = {name for directive in directives for name in arguments(directive, "vh")}
+        self.limits: dict[str, None] = {}
+        replay = Replay.of(algorithm, (), algorithm.functions)
+        adapted: list[Directive] = []
+        for func, run in groupby(directives, lambda directive: directive.stage.func):
+            own = list(run)
+            if func in replay.drafts:
+                replay.drafts[func].expect(own)
+            for directive in own:
+                adapted += self._restated(directive, replay)
+        for extra, limit in (*_constant_extents(resolved, sizes), *_proven_races(resolved)):
+            adapted.append(extra)
+            self.limits[limit] = None
+        self.limits |= dict.fromkeys(_stated_bounds(resolved))
+        self.directives = canonical(adapted)
 
-def adapt(
-    algorithm: Algorithm, directives: tuple[Directive, ...], resolved: Resolved, sizes: Sizes
-) -> Adapted:
-    adapted = Adapted()
-    tight = _tight_funcs(resolved)
-    named = {name for directive in directives for name in arguments(directive, "vh")}
-    own = {func: [*run] for func, run in groupby(directives, lambda d: d.stage.func)}
-    replay = Replay.of(algorithm, (), algorithm.functions)
-    for directive in directives:
-        stage = directive.stage
-        draft = replay.drafts.get(stage.func)
-        if draft is not None:
-            draft.expect(own[stage.func])
-        if draft is None or "f" not in roles(directive).lower() or "d" in roles(directive):
+    def _restated(self, directive: Directive, replay: Replay) -> list[Directive]:
+        stage, name, letters = directive.stage, directive.name, roles(directive).lower()
+        if "f" not in letters or "d" in letters:
             replay.apply(directive)
-            if directive.name != "atomic" or _runs_at_once(resolved, stage):
-                adapted.directives.append(directive)  # Halide reorders floats unasked
-            continue
-        loops = draft.stage(stage)
-        count, pure = len(loops.changes), {dim.name for dim in loops.dims if not dim.reduction}
+            # Halide reorders floats unasked, and fails if it finds no way to partition a loop.
+            needless = name == "atomic" and not _runs_at_once(self.resolved, stage)
+            insists = name.startswith("always_") or Partition.Always in directive.args
+            return [] if needless or insists else [directive]
+        loops = replay.drafts[stage.func].stage(stage)
+        earlier, pure = [*loops.changes], {dim.name for dim in loops.dims if not dim.reduction}
         replay.apply(directive)
-        splits = [change for change in loops.changes[count:] if isinstance(change, Split)]
-        uneven = [s for s in splits if s.old in pure and not divides(s, loops.changes[:count])]
+        splits = [change for change in loops.changes[len(earlier) :] if isinstance(change, Split)]
+        uneven = [split for split in splits if split.old in pure and not divides(split, earlier)]
         args, tail = without_tail(directive)
-        if uneven and stage.func in tight:
-            if tail is TailStrategy.Auto:
-                tail = TailStrategy.GuardWithIf
-            adapted.limits += (limit for split in uneven if (limit := _limit(stage, split, tail)))
+        tail = self._tail(stage, uneven, tail)
         ending = () if tail is TailStrategy.Auto else (tail,)
-        if directive.name in SUFFIXES and splits[0].inner in named:
-            # Halide gives the inner loop of a short form no name that could be referred to.
-            old, inner = splits[0].old, splits[0].inner
-            adapted.directives += (
-                Directive(stage, "split", (old, old, inner, args[1], *ending)),
-                Directive(stage, directive.name, (old if directive.name == "parallel" else inner,)),
-            )
-        else:
-            adapted.directives.append(replace(directive, args=(*args, *ending)))
-    for extra, limit in (*_constant_extents(resolved, sizes), *_proven_races(resolved)):
-        adapted.directives.append(extra)
-        adapted.limits.append(limit)
-    adapted.limits += _stated_bounds(resolved)
-    return Adapted(list(canonical(adapted.directives)), list(dict.fromkeys(adapted.limits)))
+        old, inner = splits[0].old, splits[0].inner
+        if name not in SUFFIXES or inner not in self.named:
+            return [replace(directive, args=(*args, *ending))]
+        # Halide gives the inner loop of a short form no name that could be referred to.
+        return [
+            Directive(stage, "split", (old, old, inner, args[1], *ending)),
+            Directive(stage, name, (old if name == "parallel" else inner,)),
+        ]
+
+    def _tail(self, stage: StageId, uneven: list[Split], tail: TailStrategy) -> TailStrategy:
+        """A tail that the user chose stays if it surely works in Halide at these sizes."""
+        if tail in _DELICATE and stage.func in self.resolved.funcs:
+            schedule = self.resolved.funcs[stage.func].stages[stage.number]
+            if len(schedule.changes) > 1 or any(d.kind is LoopKind.PARALLEL for d in schedule.dims):
+                return TailStrategy.GuardWithIf
+        if tail in _SAFE or not uneven or stage.func not in self.tight:
+            return tail
+        if tail is TailStrategy.Auto or stage.func not in self.sizes.outputs:
+            return TailStrategy.GuardWithIf
+        args = self.resolved.algorithm.functions[stage.func].args
+        extents = dict(zip(args, self.sizes.outputs[stage.func][0].extents, strict=True))
+        changes = self.resolved.funcs[stage.func].stages[stage.number].changes
+        limits = []
+        for split in uneven:
+            factor, extent = evaluate(split.factor), extents.get(split.old)
+            whole = next(c for c in changes if split.old in ends(c)[0]) == split
+            if not (
+                factor
+                and extent
+                and whole
+                and (extent >= factor if tail in _SHIFTING else extent % factor == 0)
+            ):
+                return TailStrategy.GuardWithIf
+            need = "at least" if tail in _SHIFTING else "a multiple of"
+            limits.append(f"The extent of {stage.func} along {split.old} must be {need} {factor}.")
+        self.limits |= dict.fromkeys(limits)
+        return tail
 
 
 def _tight_funcs(resolved: Resolved) -> set[str]:
@@ -127,16 +161,6 @@ def divides(split: Split, earlier: list[Change]) -> bool:
         else:
             extents[made[0]] = known[0] if len(known) == 1 else None
     return False
-
-
-def _limit(stage: StageId, split: Split, tail: TailStrategy) -> str | None:
-    if tail not in (*_ROUNDING, *_SHIFTING):
-        return None
-    need = "at least" if tail in _SHIFTING else "a multiple of"
-    return (
-        f"With {tail.name}, the extent of {stage} along {split.old} must be {need} "
-        f"{factor_text(split.factor)}, unless its inputs and storage have room to spare."
-    )
 
 
 def _runs_at_once(resolved: Resolved, stage: StageId) -> bool:

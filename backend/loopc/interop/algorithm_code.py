@@ -166,6 +166,10 @@ class AlgorithmCode:
         if e.op in INFIX:
             return _infix(e, operands)
         args = [text for text, _ in operands]
+        if self.halide and e.op is Op.SELECT:  # given calls of Funcs, it would return a tuple
+            args = [
+                f"hl.Expr({t})" if a.op is Op.CALL else t for a, t in zip(e.args, args, strict=True)
+            ]
         # Halide drops a boundary condition from the middle of a loop only if told what is likely.
         if hints and e.op is Op.MIN and e.args[0].op is Op.VAR:
             args[0] = f"hl.likely({args[0]})"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -123,7 +124,7 @@ class Imported:
             self.values[parameter.name] = raw[0].item()
         elif default is not None and (value := evaluate(default)) is not None:
             self.values[parameter.name] = value
-        return replace(parameter, estimate=estimate and evaluate(estimate), min=low, max=high)
+        return replace(parameter, estimate=number(estimate), min=low, max=high)
 
     def _dimensions(self, buffer: str, func: Record | None, rank: int) -> tuple[Dimension, ...]:
         """The constraints of a buffer, with the estimates of the Func that reads or fills it."""
@@ -275,13 +276,17 @@ class Imported:
         )
 
 
+def number(e: Expr | None) -> Any:
+    return None if e is None else evaluate(e)
+
+
 def dimension(place: int, *ends: Expr | None) -> Dimension:
     """From a min, extent, stride, and estimates of the first two.
 
     Halide gives every buffer a first stride of 1, which loopc has no need of.
     """
     low, extent, stride, *guesses = ends
-    first, count = (guess and evaluate(guess) for guess in guesses)
+    first, count = map(number, guesses)
     estimate = None if first is None or count is None else (first, count)
     return Dimension(low, extent, None if place == 0 and stride is _ONE else stride, estimate)
 

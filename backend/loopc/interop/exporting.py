@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from loopc.interop.adapting import adapt
+from loopc.interop.adapting import Adapted
 from loopc.interop.algorithm_code import AlgorithmCode, number_text
 from loopc.interop.dialects import Cpp, Python, type_text
 from loopc.interop.schedule_code import ScheduleCode
@@ -73,36 +73,29 @@ def loopc_source(job: Job, *, algorithm: bool) -> str:
 
 def halide_source(job: Job, *, algorithm: bool, cpp: bool) -> str:
     dialect = Cpp() if cpp else Python()
-    adapted = adapt(job.algorithm, job.schedule.directives, job.resolved, job.sizes)
+    adapted = Adapted(job.algorithm, job.schedule.directives, job.resolved, job.sizes)
     code = ScheduleCode(job.algorithm, adapted.directives, dialect, as_written=not algorithm)
-    needed = list(code.handles)
     strided = [] if algorithm else _strided_inputs(job)
     limits = [f"- {limit}" for limit in adapted.limits]
     notes = ["Limits on sizes:", *limits] if limits else ["It sets no limit on sizes."]
     if not algorithm:
         notes.append("Call apply_schedule in place of the pipeline's own directives.")
     if strided:
-        notes.append(f"Pass {', '.join(strided)} too, to allow a first stride other than 1.")
-    optional = [code.handle(name) for name in strided if name not in needed]
-    loose = [f"{code.handle(name)}.dim(0).set_stride({dialect.prefix}Expr())" for name in strided]
+        notes.append(f"Call allow_strides too: the first stride of {', '.join(strided)} is not 1.")
     header = _header(job, dialect.comment, notes)
+    images = [code.names.of(("handle", name), name) for name in strided]
+    loose = [f"{name}.dim(0).set_stride({'Halide::' if cpp else 'hl.'}Expr())" for name in images]
     if cpp:
-        return header + _cpp_function(job, code, optional, loose)
-    for place, name in enumerate(map(code.handle, strided)):
-        loose[place] = (
-            f"if {name} is not None:\n        {loose[place]}" if name in optional else loose[place]
-        )
-    first = (
-        code.names.of("the first argument", "pipeline") if "out" in code.handles.values() else "out"
-    )
-    arguments = [first, *map(code.handle, needed), *(f"{name}=None" for name in optional)]
-    body = [f"outputs, funcs = find_funcs({first})", *code.lines, *loose]
+        return header + _cpp_functions(job, code, images, loose)
+    first = "pipeline" if "out" in code.handles.values() else "out"
+    body = [f"outputs, funcs = find_funcs({first})", *code.lines]
     parts = [
         f"{header}\nimport re\n\nimport halide as hl\n" + "import numpy as np\n" * algorithm,
         dialect.finder,
-        f"def apply_schedule({', '.join(arguments)}):\n{_indented(body)}",
+        f"def apply_schedule({', '.join([first, *code.handles.values()])}):\n{_indented(body)}",
+        *([f"def allow_strides({', '.join(images)}):\n{_indented(loose)}"] if loose else []),
     ]
-    return "\n\n".join(parts + (_module(job, needed, halide=True) if algorithm else []))
+    return "\n\n".join(parts + (_module(job, [*code.handles], halide=True) if algorithm else []))
 
 
 def _strided_inputs(job: Job) -> list[str]:
@@ -115,7 +108,7 @@ def _strided_inputs(job: Job) -> list[str]:
     ]
 
 
-def _cpp_function(job: Job, code: ScheduleCode, optional: list[str], loose: list[str]) -> str:
+def _cpp_functions(job: Job, code: ScheduleCode, images: list[str], loose: list[str]) -> str:
     arguments = ["Halide::Pipeline pipeline"]
     for name, variable in code.handles.items():
         if name in job.algorithm.parameters:
@@ -123,17 +116,21 @@ def _cpp_function(job: Job, code: ScheduleCode, optional: list[str], loose: list
         elif job.algorithm.inputs[name].embedded:
             arguments.append(f"const Halide::Buffer<> &{variable}")
         else:
-            arguments.append(f"Halide::ImageParam {variable}" + " = {}" * (variable in optional))
+            arguments.append(f"Halide::ImageParam {variable}")
     body = ["using namespace Halide;", "auto outputs = pipeline.outputs();"]
     body += ["auto funcs = find_funcs(pipeline);", *code.lines]
-    body += (f"if ({line.partition('.')[0]}.defined()) {line};" for line in loose)
-    includes = "".join(
-        f"#include <{name}>\n" for name in ("map", "regex", "set", "string", "vector")
-    )
-    return (
-        f'\n{includes}\n#include "Halide.h"\n\n{Cpp.finder}\n'
-        f"inline void apply_schedule({', '.join(arguments)}) {{\n{_indented(body)}}}\n"
-    )
+    headers = ("map", "regex", "set", "string", "vector")
+    parts = [
+        "\n" + "".join(f"#include <{name}>\n" for name in headers),
+        '#include "Halide.h"\n',
+        Cpp.finder,
+        f"inline void apply_schedule({', '.join(arguments)}) {{\n{_indented(body)}}}\n",
+    ]
+    if images:
+        given = ", ".join(f"Halide::ImageParam {name}" for name in images)
+        lines = _indented(f"{line};" for line in loose)
+        parts.append(f"inline void allow_strides({given}) {{\n{lines}}}\n")
+    return "\n".join(parts)
 
 
 def _module(job: Job, handles: Sequence[str], *, halide: bool) -> list[str]:
@@ -163,14 +160,14 @@ def _module(job: Job, handles: Sequence[str], *, halide: bool) -> list[str]:
         '"""`inputs` maps names to arrays and numbers. `sizes` are in Var order."""',
         "out, arguments = define()",
         f"apply_schedule(out{passed})",
-        f"inputs = {{{defaults}, **inputs}}" if defaults else "inputs = dict(inputs)",
+        *([f"inputs = {{{defaults}, **inputs}}"] if defaults else []),
         "if missing := arguments.keys() - inputs.keys():",
         '    raise ValueError(f"run needs these inputs: {sorted(missing)}")',
         "for name, argument in arguments.items():",
         "    value = inputs[name]",
         "    if isinstance(argument, hl.ImageParam):",
-        '        inputs[name] = np.require(value, requirements="CAW")  # dense, and kept alive',
-        "        value = hl.Buffer(inputs[name])",
+        "        value = hl.Buffer(argument.type(), list(np.shape(value))[::-1])",
+        '        np.copyto(np.asarray(value), inputs[name], casting="equiv")',
         *([f"        value.set_min({mins}.get(name, [0] * value.dimensions()))"] if mins else []),
         "    argument.set(value)",
         f"sizes = {own if len(own) > 1 else own[0]} if sizes is None else sizes",

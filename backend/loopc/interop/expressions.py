@@ -46,7 +46,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "mux": lambda index, *values: public.mux(index, values),
     "concat_bits": lambda *values: public.concat_bits(values),
 }
-_TYPED = {"saturating_cast": public.saturating_cast, "extract_bits": public.extract_bits}
+_TYPED: dict[str, Callable[..., Any]] = {
+    "saturating_cast": public.saturating_cast,
+    "extract_bits": public.extract_bits,
+}
 
 
 class Unsupported(HalideError):

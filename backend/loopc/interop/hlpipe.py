@@ -36,7 +36,8 @@ _TABLES = {
     "updates:8:[Definition] debug_file:9:str buffers:10:[str] extern:12:str trace_loads:17:u8 "
     "trace_stores:18:u8 trace_realizations:19:u8",
     "Parameter": "is_buffer:1:u8 type:2:Type dimensions:3:i32 name:4:str "
-    "constraints:6:[Constraint] bits:8:u64 default:10:Expr min:12:Expr max:14:Expr estimate:16:Expr",
+    "constraints:6:[Constraint] bits:8:u64 default:10:Expr min:12:Expr max:14:Expr "
+    "estimate:16:Expr",
     "External": "is_buffer:0:u8 type:1:Type dimensions:2:i32 name:3:str",
     "Buffer": "name:1:str type:2:Type dims:4:[Extent] data:5:bytes",
     "Type": "code:0:Code bits:1:u8 lanes:2:i32",

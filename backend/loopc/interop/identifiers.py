@@ -13,7 +13,7 @@ _CPP_WORDS = """
     void volatile while xor xor_eq linux unix errno stdin stdout stderr std NULL EOF
 """
 _OURS = """
-    np re funcs outputs pipeline find_funcs apply_schedule define run SIZES SCHEDULE
+    np re funcs outputs pipeline find_funcs apply_schedule allow_strides define run SIZES SCHEDULE
     Func RVar Expr Pipeline
 """
 

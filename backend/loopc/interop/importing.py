@@ -14,6 +14,7 @@ from loopc.ir.algorithm import Algorithm
 from loopc.ir.directives import Directive
 from loopc.ir.errors import HalideError
 from loopc.lang.snapshot import Snapshot
+from loopc.schedule.canonical import in_making_order
 from loopc.schedule.edits import mended
 from loopc.schedule.value import Schedule
 
@@ -48,7 +49,9 @@ def import_pipeline(source: Any, *, schedule: bool) -> tuple[Snapshot, list[str]
             f"{source} is not a .hlpipe file, or is damaged ({str(error)[:100]}). Write it again "
             "with Halide 21's serialize_pipeline."
         ) from None
-    return Snapshot(algorithm, kept.directives, imported.arrays, imported.values), dropped
+    return Snapshot(
+        algorithm, tuple(in_making_order(kept.directives)), imported.arrays, imported.values
+    ), dropped
 
 
 def _read(path: Any) -> bytes:

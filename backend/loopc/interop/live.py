@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from loopc.interop.algorithm_import import Imported, dimension
+from loopc.interop.algorithm_import import Imported, dimension, number
 from loopc.interop.hlpipe import open_pipeline
 from loopc.ir.errors import HalideError
 from loopc.ir.expr import Expr, evaluate
@@ -59,7 +59,7 @@ class Live:
                     imported.values[name] = evaluate(value)
                 imported.parameters[name] = replace(
                     imported.parameters[name],
-                    estimate=estimate and evaluate(estimate),
+                    estimate=number(estimate),
                     min=low,
                     max=high,
                 )

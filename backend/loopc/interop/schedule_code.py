@@ -15,12 +15,13 @@ from loopc.ir.errors import HalideError
 from loopc.ir.expr import Expr
 from loopc.ir.ops import Op
 from loopc.schedule import factors
-from loopc.schedule.forms import arguments, roles
+from loopc.schedule.canonical import in_making_order
+from loopc.schedule.forms import OF_FUNCS, roles
 from loopc.schedule.loops import ends, position
 from loopc.schedule.numbering import halide_order
 from loopc.schedule.resolve import Replay
 from loopc.schedule.resolved import Dim
-from loopc.schedule.text import CASTS, call_text, factor_text, identifier
+from loopc.schedule.text import CASTS, factor_text
 
 _CAST_TYPES = {name: type_ for type_, name in CASTS.items()}
 
@@ -58,30 +59,15 @@ class ScheduleCode:
         for directive in directives:
             methods[id(directive)] = self._method(directive, replay)
         calls = list(self._statements(self._ordered(directives), methods))
+        calls += self._untouched_updates(directives)
         groups = (group for group in (self.func_lines, self.var_lines, calls) if group)
         self.lines = [line for group in groups for line in ("", *group)][1:]
 
     def _ordered(self, directives: Sequence[Directive]) -> Iterator[Directive]:
         """Consumers first, except that a Func must be made before anything names it."""
         rank = {name: at for at, name in enumerate(reversed(self.algorithm.functions))}
-        pending = sorted(directives, key=lambda d: rank.get(self._root(d.stage).func, len(rank)))
-        unmade = set(self.made_from)
-        while pending:
-            waiting, held = [], set()
-            for directive in pending:
-                func = directive.stage.func
-                others = (
-                    a.func if isinstance(a, StageId) else a for a in arguments(directive, "gs")
-                )
-                if func in held or not unmade.isdisjoint([func, *others]):
-                    waiting.append(directive)
-                    held.update([func] if directive.name == "clone_in" else [])
-                else:
-                    unmade.discard(directive.result)
-                    yield directive
-            if len(waiting) == len(pending):
-                raise HalideError(f"{call_text(waiting[0])} cannot be put in an order for Halide.")
-            pending = waiting
+        key = {id(d): rank.get(self._root(d.stage).func, len(rank)) for d in directives}
+        return in_making_order(sorted(directives, key=lambda d: key[id(d)]))
 
     def _statements(
         self, directives: Iterator[Directive], methods: dict[int, str]
@@ -94,6 +80,14 @@ class ScheduleCode:
                 yield self.dialect.declare("Func", made, head + methods[id(stage)])
             else:
                 yield from self.dialect.chain(head, [methods[id(directive)] for directive in own])
+
+    def _untouched_updates(self, directives: Sequence[Directive]) -> Iterator[str]:
+        """Halide warns of an update that has no directives where another stage has some."""
+        touched = {d.stage for d in directives if d.name not in OF_FUNCS}
+        for func in dict.fromkeys(d.stage.func for d in directives if d.stage in touched):
+            for stage in self.final.drafts[func].function.stages[1:]:
+                if stage not in touched:
+                    yield from self.dialect.chain(self._stage(stage), [".unscheduled()"])
 
     def _root(self, stage: StageId) -> StageId:
         """The stage of the algorithm that a stage of a made Func comes from."""
@@ -142,7 +136,8 @@ class ScheduleCode:
         elif function and dim.name in function.args and re.fullmatch(r"v\d+", dim.name):
             value = f"{self._func(root.func)}.args()[{function.args.index(dim.name)}]"
         else:
-            self.var_lines.append(self.dialect.variable(kind, variable, identifier(dim.name)))
+            label = variable if dim.reduction else dim.name.replace(".", "_")
+            self.var_lines.append(self.dialect.variable(kind, variable, label))
             return variable
         self.var_lines.append(self.dialect.declare(kind, variable, value))
         return variable
@@ -191,8 +186,8 @@ class ScheduleCode:
         for loops in reversed(stages if number is None else stages[number : number + 1]):
             if (place := position(loops.dims, var)) is not None and var != OUTERMOST:
                 stage, dim = loops.stage, loops.dims[place]
-        text = f"{self._func(name)}, {self._loop(stage, dim)}"
-        return text if number is None else f"{self.dialect.prefix}LoopLevel({text}, {number})"
+        # A legal level has every use in the stage that it names, so Halide needs no number.
+        return f"{self._func(name)}, {self._loop(stage, dim)}"
 
     def _value(self, directive: Directive, role: str, arg: Any) -> str:
         dialect = self.dialect

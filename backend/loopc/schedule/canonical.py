@@ -6,11 +6,22 @@ orders matter, and both are kept: that of one stage's loop directives, and what 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from loopc.ir.algorithm import StageId
 from loopc.ir.directives import Directive
-from loopc.schedule.forms import BOUNDS, COMPUTE, DECLARATIONS, HOIST, STORAGE, STORE, normalize
+from loopc.schedule.errors import blame
+from loopc.schedule.forms import (
+    BOUNDS,
+    COMPUTE,
+    DECLARATIONS,
+    HOIST,
+    STORAGE,
+    STORE,
+    arguments,
+    normalize,
+)
 
 _GROUPS = (DECLARATIONS, HOIST, STORE, COMPUTE, ("store_in",), STORAGE, BOUNDS)
 _LOOPS = len(_GROUPS)
@@ -50,6 +61,32 @@ def canonical(directives: Iterable[Directive]) -> Canonical:
         ordered += own
         pending += [d.result for d in reversed(own) if d.result is not None]
     return Canonical(ordered)
+
+
+def in_making_order(directives: Iterable[Directive]) -> Iterator[Directive]:
+    """An order in which a legal schedule's calls can be made, each after the Funcs that it names.
+
+    Only levels, wrappers and the like name other Funcs, so loop directives keep their order.
+    """
+    pending = list(directives)
+    unmade = {directive.result for directive in pending if directive.result}
+    while pending:
+        waiting: list[Directive] = []
+        late: set[str] = set()  # Funcs with a directive that waits, which a clone has to copy
+        held: set[str] = set()  # Funcs with a clone that waits, which must copy no more
+        for directive in pending:
+            func, clones = directive.stage.func, directive.name == "clone_in"
+            others = (a.func if isinstance(a, StageId) else a for a in arguments(directive, "gs"))
+            if func in held or (clones and func in late) or not unmade.isdisjoint([func, *others]):
+                waiting.append(directive)
+                (held if clones else late).update([func] if directive.name != "in_" else [])
+            else:
+                unmade.discard(directive.result or "")
+                yield directive
+        if len(waiting) == len(pending):
+            reason = "this and a later directive each need the other's Func first."
+            raise blame(waiting[0], f"{reason} Move the clone_in before it.")
+        pending = waiting
 
 
 def _of_one_func(directives: list[Directive]) -> list[Directive]:

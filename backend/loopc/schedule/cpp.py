@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from loopc.ir.errors import ScheduleError
 
+#: The functions in what `export` writes that hold no directives.
+EXPORTED_HELPERS = ("find_funcs", "allow_strides", "define", "run")
+
 _TOKEN = (
     r"(?P<skip>\s+|\#[^\n]*{comments})"
     r"""|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?"""
@@ -83,7 +86,7 @@ def _statements(tokens: Iterator[_Token], cpp: bool) -> Iterator[list[_Token]]:
             yield _words(statement)
             statement = []
         if depth == 0 and text == "{" and not _opens_list(statement):
-            if any(word.text == "find_funcs" for word in statement):  # the helper in our exports
+            if any(word.text in EXPORTED_HELPERS for word in statement):
                 _skip_block(tokens)
             statement = []  # the heading of a function or a namespace
         elif depth == 0 and text in ";}":

@@ -24,7 +24,6 @@ MOST_STEPS = 500_000  # loops can repeat a short text
 MOST_NESTING = 40
 
 _MODULES = ("hl", "halide", "loopc", "Halide", "self")
-_EXPORTED_HELPERS = ("find_funcs", "define", "run")
 _IGNORED = ("output_buffer", "unscheduled", "set_estimate", "set_estimates", "no_profiling")
 _LEVEL_TAKERS = ("compute_at", "store_at", "hoist_storage", "compute_with")
 _AT_ROOT = {"compute_at": "compute_root", "store_at": "store_root"}
@@ -140,7 +139,7 @@ class _Reader:
                     if value is not None:
                         self.value(value, depth)
                 case ast.FunctionDef(name=name, body=body):
-                    self.block([] if name in _EXPORTED_HELPERS else body, depth + 1)
+                    self.block([] if name in cpp.EXPORTED_HELPERS else body, depth + 1)
                 case ast.Expr(value):
                     count = len(self.directives)
                     result = self.value(value, depth)

@@ -13,7 +13,7 @@ from loopc.ir.directives import Directive
 from loopc.ir.errors import HalideError, ScheduleError
 from loopc.lang.snapshot import replace_directives, snapshot
 from loopc.schedule.binding import bind_names
-from loopc.schedule.canonical import Canonical, canonical
+from loopc.schedule.canonical import Canonical, canonical, in_making_order
 from loopc.schedule.errors import DirectiveError
 from loopc.schedule.fingerprint import fingerprint
 from loopc.schedule.resolve import resolve
@@ -101,7 +101,7 @@ class Schedule:
         taken = snapshot(out)
         directives = as_schedule(taken, self).directives
         resolve(taken.algorithm, directives)
-        replace_directives(out, unlocated(directives))
+        replace_directives(out, unlocated(in_making_order(directives)))
 
     def __str__(self) -> str:
         return schedule_text(self._directives)
