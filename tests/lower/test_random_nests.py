@@ -1,11 +1,11 @@
 import pytest
-from support.checked_run import CheckedRun
-from support.interpreter import interpret
-from support.random_nests import random_nest
 
 import loopc as hl
 from loopc.codegen.cpu import optimized
 from loopc.lang.snapshot import snapshot
+from support.checked_run import CheckedRun
+from support.interpreter import interpret
+from support.random_nests import random_nest
 
 MOST_POINTS = 4000  # keeps the interpretation quick
 

@@ -63,6 +63,11 @@ def random_nest(seed):
     out, lines = funcs[-1], []
     algorithm = snapshot(out).algorithm
     last = None
+    if line_buffered := rng.random() < 0.4:
+        tail = rng.choice(TAILS)
+        lines.append(f"{out.name()}.split(y, yo, y, {rng.randint(2, 6)}, TailStrategy.{tail})")
+        store = rng.choice(["store_root()", f"store_at({out.name()}, yo)"])
+        last = f"compute_at({out.name()}, {rng.choice(['y', 'y', 'y', 'yo', 'x'])}).{store}"
 
     def resolved(extra=()):
         return resolve(algorithm, hl.Schedule.parse("\n".join([*lines, *extra])).directives)
@@ -84,7 +89,9 @@ def random_nest(seed):
         if f is not out:
             if rng.random() < 0.12:
                 continue
-            if not (last and rng.random() < 0.6 and add(f"{name}.{last}")):  # so that chains form
+            if not (
+                last and rng.random() < 0.6 + 0.3 * line_buffered and add(f"{name}.{last}")
+            ):  # so that chains form
                 last = place(name, "compute", Choices(resolved()).compute_levels(name))
                 if not add(f"{name}.{last}"):
                     continue
@@ -95,7 +102,7 @@ def random_nest(seed):
                 var = rng.choice("xy")
                 extras = ["fold_storage({}, 7)", "align_bounds({}, 2)", "align_extent({}, 3)"]
                 add(f"{name}.{rng.choice(extras).format(var)}")
-        if f is out or rng.random() < 0.6:
+        if rng.random() < (0.9 - 0.6 * line_buffered if f is out else 0.6):
             for line in _loop_directives(rng, name, ["x", "y"]):
                 add(line)
         if f.has_update_definition():
