@@ -3,5 +3,6 @@
 from looplab.explorer import Explorer, explore
 from looplab.trials.history import History
 from looplab.trials.trial import Trial
+from looplab.trials.tuning import tune
 
-__all__ = ["Explorer", "History", "Trial", "explore"]
+__all__ = ["Explorer", "History", "Trial", "explore", "tune"]

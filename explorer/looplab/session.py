@@ -65,6 +65,7 @@ class Session:
         self.error: Exception | None = None  # why the latest action was refused
         self.typed = False  # whether the latest change came from the editor
         self.closed = False
+        self.pins: frozenset[str] = frozenset()  # Funcs that Auto and Tune must leave alone
         self.undos: list[Schedule] = []
         self.redos: list[Schedule] = []
         self._gesture: tuple[Hashable, float] = (None, 0.0)

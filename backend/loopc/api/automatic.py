@@ -6,12 +6,12 @@ from typing import Any
 from loopc.api import constraints, layouts
 from loopc.api.arguments import bind, output_regions
 from loopc.auto.design import Designer, Task
+from loopc.auto.gpu.design import GpuDesigner
 from loopc.auto.pins import complete
-from loopc.ir.errors import HalideError
 from loopc.ir.target import Target, as_target
 from loopc.lang.snapshot import snapshot
 from loopc.runtime.resources import checked_cores
-from loopc.schedule.value import Schedule, as_schedule, unlocated
+from loopc.schedule.value import Schedule, as_schedule
 
 
 def scheduling_task(
@@ -32,8 +32,11 @@ def scheduling_task(
     # Even with no pins, an interface brings the directives of the Funcs that it hides.
     kept = as_schedule(taken, Schedule() if pinned is None else pinned).directives
     pins = complete(algorithm, kept, target.machine.vector_bytes // 4)
-    pins = type(pins)(unlocated(pins.directives), pins.frozen)
     return Task(algorithm, planned, target, cores, pins, reassociate)
+
+
+def designer_for(task: Task) -> Designer:
+    return Designer(task) if task.target.gpu is None else GpuDesigner(task)
 
 
 def autoschedule(
@@ -60,6 +63,4 @@ def autoschedule(
         target=target,
         cores=cores,
     )
-    if task.target.gpu is not None:
-        raise HalideError(f"autoschedule has no rules for {task.target}. Give it a CPU target.")
-    return Designer(task).best().schedule
+    return designer_for(task).best().schedule

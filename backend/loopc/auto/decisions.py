@@ -14,11 +14,12 @@ class Question(NamedTuple):
 
 
 class Answer(NamedTuple):
-    chosen: Hashable
-    options: tuple[Hashable, ...]
+    chosen: str
+    options: tuple[str, ...]
 
 
-Overrides = Mapping[Question, Hashable]
+#: An option is named by its `str`, so that a history can keep it.
+Overrides = Mapping[Question, str]
 
 
 class Decisions:
@@ -34,13 +35,13 @@ class Decisions:
         question = Question(str(subject), topic)
         if question not in self.overrides:
             return options
-        return [option for option in options if option == self.overrides[question]] or options
+        return [option for option in options if str(option) == self.overrides[question]] or options
 
     def pick(self, subject: object, topic: str, best: T, options: Iterable[T]) -> T:
         options = tuple(dict.fromkeys([best, *options]))
         chosen = self.allowed(subject, topic, options)[0]
         if len(options) > 1:
-            self.answers[Question(str(subject), topic)] = Answer(chosen, options)
+            self.answers[Question(str(subject), topic)] = Answer(str(chosen), (*map(str, options),))
         return chosen
 
     def whether(self, subject: object, topic: str, best: bool) -> bool:

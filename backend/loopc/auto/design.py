@@ -115,7 +115,7 @@ class Designer:
         return Design(Schedule(directives, algorithm=task.algorithm), decisions.answers)
 
     def best(self) -> Design:
-        """The first design that lowers, of ever plainer ones. If none does, the plainest's error."""
+        """The first design that lowers, of ever plainer ones. The plainest may raise."""
         for fuse in (True, False):
             try:
                 design = self.design(fuse=fuse)

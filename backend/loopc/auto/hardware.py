@@ -22,8 +22,8 @@ class Hardware:
 
     def cycles_per_byte(self, working_set: float) -> float:
         """The rough price of moving data that is reused once `working_set` bytes have gone by."""
-        if working_set <= self.l1:
-            return 0.005
+        if working_set <= self.l1 / 2:  # inputs and outputs pass through it too
+            return 0.01
         if working_set <= self.l2:
             return 0.015 + 0.02 * working_set / self.l2
         return min(0.035 * working_set / self.l2, 0.2)

@@ -1,6 +1,6 @@
 """What pinned directives ask of the Funcs around them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from loopc.auto.writing import placing
@@ -12,6 +12,7 @@ from loopc.schedule.forms import arguments
 from loopc.schedule.plain import unbounded_funcs
 from loopc.schedule.resolve import Replay, resolve
 from loopc.schedule.resolved import INLINE, ROOT, FuncSchedule, Level
+from loopc.schedule.value import Schedule, unlocated
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class Pins:
 
     directives: tuple[Directive, ...] = ()
     frozen: frozenset[str] = frozenset()
+    given: tuple[Directive, ...] = ()  # the user's alone
+
+    def hold_in(self, schedule: Schedule) -> bool:
+        funcs = named(self.given)
+        return tuple(d for d in schedule.directives if d.stage.func in funcs) == self.given
 
 
 def replayed(
@@ -39,11 +45,11 @@ def hosts(directive: Directive) -> list[str]:
     return [a.func if isinstance(a, StageId) else a for a in arguments(directive, "s")]
 
 
-def with_hosts(directives: Iterable[Directive], names: Iterable[str]) -> list[Directive]:
-    """The directives of some Funcs, of those that they are placed in, and of their makers."""
+def pinning(schedule: Schedule, names: Iterable[str], outputs: Collection[str]) -> Schedule:
+    """What keeps some Funcs as a schedule has them, with their hosts, makers and what they make."""
     own: dict[str, list[Directive]] = {}
     makers = {}
-    for directive in (directives := list(directives)):
+    for directive in schedule.directives:
         own.setdefault(directive.stage.func, []).append(directive)
         makers[directive.result] = directive.stage.func
     kept, pending = set(), list(names)
@@ -53,7 +59,12 @@ def with_hosts(directives: Iterable[Directive], names: Iterable[str]) -> list[Di
             pending += [makers[name]] if name in makers else []
             for directive in own.get(name, ()):
                 pending += [*hosts(directive), *([directive.result] if directive.result else [])]
-    return [directive for directive in directives if directive.stage.func in kept]
+    # A Func with no directives has to be named in one, or it would count as free.
+    bare = (
+        Directive(StageId(name), "compute_root" if name in outputs else "compute_inline")
+        for name in kept.difference(own, makers)
+    )
+    return Schedule([*(d for d in schedule.directives if d.stage.func in kept), *bare])
 
 
 def complete(algorithm: Algorithm, pinned: tuple[Directive, ...], lanes: int) -> Pins:
@@ -92,7 +103,8 @@ def complete(algorithm: Algorithm, pinned: tuple[Directive, ...], lanes: int) ->
     for extra in ([*vectors, *threads], vectors, []):
         try:
             resolve(algorithm, [*pinned, *placed, *extra, *rest])
-            return Pins((*pinned, *placed, *extra), frozenset({*frozen, *levels}))
+            given = unlocated(pinned)
+            return Pins((*given, *placed, *extra), frozenset({*frozen, *levels}), given)
         except ScheduleError as error:
             failure = error
     free = [name for name, level in levels.items() if level == ROOT]

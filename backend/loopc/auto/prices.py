@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from loopc.auto.hardware import Hardware
-from loopc.auto.survey import SMALL, Access, Stage
-from loopc.ir.expr import MEMORY, Expr
+from loopc.auto.survey import IRREGULAR, SMALL, Access, Stage
+from loopc.ir.expr import Expr
 from loopc.ir.ops import Op
 from loopc.ir.types import BOOL, INDEX
 
@@ -59,7 +59,7 @@ def work(stage: Stage, hardware: Hardware) -> Work:
     arithmetic, scalar = 0.0, INSTRUCTION
     narrowest = min(type_.bytes for type_ in stage.func.function.types)
     for e, slopes in stage.slopes.items():
-        if not slopes or (e.type is INDEX and not e.uses & MEMORY):
+        if not slopes or (e.type is INDEX and IRREGULAR not in slopes.values()):
             continue  # addresses are mostly worked out once for a row
         cycles = INSTRUCTION * instructions(e)
         scalar += cycles + INSTRUCTION * (e.op is Op.LOAD)

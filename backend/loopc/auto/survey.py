@@ -218,7 +218,7 @@ def _read_along(function: Function, uses: list[Stage]) -> set[str]:
 
 
 def _is_sum(context: Context, function: Function) -> bool:
-    """Or a copy of one. The Vars of `sum(...)` are in the order of their use, which means nothing."""
+    """Or a copy of one. The Vars of `sum(...)` are merely in the order of their use."""
     declared = [dim.var for dim in context.resolved.funcs[function.name].storage]
     if declared != [*function.args]:
         return False

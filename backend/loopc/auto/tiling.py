@@ -74,7 +74,7 @@ class Tiler:
             return [1]
         extent, lanes = self.stage.extents[self.x], self.lanes
         if self.panels:
-            widths = [lanes * k for k in (1, 2, 4)]
+            widths = [lanes * k for k in (1, 2, 3, 4)]
         elif math.prod(self.stage.extents[var] for var in self.others) >= self.counts[2]:
             widths = [extent, *(round_up(extent / k, lanes) for k in (2, 4, 8, 32))]
             widths = [extent, *(w for w in widths if w >= 4 * lanes)]

@@ -9,6 +9,7 @@ from looplab.cli.bench import bench
 from looplab.cli.export import export
 from looplab.cli.loading import join_sizes
 from looplab.cli.show import show
+from looplab.cli.tune import tune
 
 
 class _Commands(click.Group):
@@ -24,7 +25,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, show, export],
+    commands=[bench, tune, show, export],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="looplab")

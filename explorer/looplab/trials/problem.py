@@ -38,7 +38,7 @@ class Problem:
             tuple(sorted(taken.parameters.items())),
             " ".join([str(self.target), *(f"{name}={value}" for name, value in options.items())]),
             self.cores,
-            f"{_tooling.host().model}, {_tooling.default_cores()} cores",
+            machine_name(),
         )
 
     @cached_property
@@ -86,6 +86,10 @@ class Problem:
 
     def bare(self) -> "Problem":
         return self.with_arrays([None] * len(self.snapshot.inputs))
+
+
+def machine_name() -> str:
+    return f"{_tooling.host().model}, {_tooling.default_cores()} cores"
 
 
 def pose(

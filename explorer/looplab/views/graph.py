@@ -1,6 +1,6 @@
 """The pipeline as a graph, from inputs on the left to outputs on the right."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from html import escape
 from statistics import fmean
 from typing import NamedTuple
@@ -20,10 +20,12 @@ class _Box(NamedTuple):
     column: int
 
 
-def graph(resolved: Resolved, shares: Mapping[str, float], selected: str = "") -> View:
+def graph(
+    resolved: Resolved, shares: Mapping[str, float], selected: str = "", pins: Collection[str] = ()
+) -> View:
     """`shares` has each Func's share of the run time, where that is known."""
     sources = {name: node.sources for name, node in stage_graph(resolved).items()}
-    captions = {name: _caption(resolved, name) for name in sources}
+    captions = {name: "pinned, " * (name in pins) + _caption(resolved, name) for name in sources}
     boxes = _place(sources, captions)
     tints = colors(resolved.algorithm.functions)
     edges = [
@@ -99,7 +101,7 @@ def _edge(source: _Box, target: _Box, lit: bool) -> str:
 def _node(
     name: str, caption: str, box: _Box, tint: str | None, share: float | None, selected: bool
 ) -> str:
-    kinds = ["ll-node", "ll-input" * (tint is None), "ll-inline" * (caption == "inline")]
+    kinds = ["ll-node", "ll-input" * (tint is None), "ll-inline" * caption.endswith("inline")]
     about = f"{name}: {caption}" + (f", {share:.0%} of the time" if share is not None else "")
     attributes = f'class="{" ".join(kinds)}" aria-label="{escape(about)}"'
     if tint is not None:

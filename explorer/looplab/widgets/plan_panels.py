@@ -36,7 +36,7 @@ class GraphPanel(Panel):
             profile = _profile(self.session, _LULL)
             if profile is not None and not isinstance(profile, Exception):
                 shares = func_shares(profile, resolved.algorithm)
-        return graph(resolved, shares, self.session.stage.func)
+        return graph(resolved, shares, self.session.stage.func, self.session.pins)
 
 
 class NestPanel(Panel):

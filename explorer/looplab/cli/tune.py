@@ -1,0 +1,70 @@
+"""`looplab tune`: search for a fast schedule, and write it."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from loopc import HalideError
+from looplab.cli.loading import Subject, load_schedule, takes_pipeline, write_result
+from looplab.trials import tuning
+
+
+@contextlib.contextmanager
+def _client(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=10, set_as_default=False)
+    except ImportError:
+        raise HalideError("--scheduler needs Dask: pip install 'looplab[cluster]'.") from None
+    except (OSError, ValueError) as error:
+        raise HalideError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
+    with contextlib.closing(client):
+        yield client
+
+
+@click.command()
+@takes_pipeline
+@click.argument("schedule", required=False)
+@click.option("--seconds", type=float, default=60.0, show_default=True, help="How long to search.")
+@click.option("--pinned", metavar="FILE", help="A schedule for some Funcs, which is kept.")
+@click.option("--history", metavar="FILE", help="Keep the trials here, and build on those there.")
+@click.option("--tolerance", type=float, help="Error allowed, as a share of the largest output.")
+@click.option("--scheduler", metavar="ADDRESS", help="Measure on this Dask cluster.")
+@click.option("-o", "--output", metavar="FILE", help="Write the schedule here, not to the screen.")
+def tune(
+    subject: Subject,
+    schedule: str | None,
+    seconds: float,
+    pinned: str | None,
+    history: str | None,
+    tolerance: float | None,
+    scheduler: str | None,
+    output: str | None,
+) -> None:
+    """Search for a fast schedule by measurement.
+
+    It starts from the autoscheduler's answer, and from the file SCHEDULE if there is one.
+    Ctrl-C stops it early, with the best so far.
+    """
+    with _client(scheduler) as client:
+        trials = tuning.tune(
+            subject.out,
+            subject.sizes,
+            seconds,
+            load_schedule(schedule),
+            pinned=load_schedule(pinned),
+            history=history,
+            tolerance=tolerance,
+            executor=client,
+            **subject.keywords,
+        )
+    if (best := trials.best) is None:
+        raise HalideError("No schedule was timed, so there is none to write.")
+    click.echo(f"Best of {len(trials.within(best.context))} trials: {best.timing}", err=True)
+    write_result(best.text, output)

@@ -1,0 +1,70 @@
+"""One step of a search: a candidate is checked, timed, and raced against the best so far.
+
+A machine's speed drifts by more than the gains that are left late in a search, so a candidate is
+judged only by its ratio to the leader, taken at the same moment.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import loopc
+from loopc import Comparison, HalideError, Schedule
+from looplab.trials.bench import Bench
+from looplab.trials.process import Fault
+from looplab.trials.runner import Runner
+from looplab.trials.trial import Trial
+
+#: A candidate within this ratio of the leader at first sight is run in turns with it.
+_CLOSE = 1.03
+
+
+@dataclass(frozen=True)
+class Heat:
+    """`pace` is about how many seconds a run of the leader takes. A `final` is always a race."""
+
+    schedule: Schedule
+    leader: Schedule | None = None
+    pace: float = 0.0
+    final: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`ratio` is the candidate's time over the leader's. After a `race` both have fresh times."""
+
+    trial: Trial
+    ratio: float | None = None
+    race: Comparison | None = None
+
+
+def run_heat(runner: Runner, heat: Heat, cancelled: Callable[[], bool]) -> Outcome:
+    if heat.leader is None:
+        return Outcome(runner.run(heat.schedule, seconds=0.05, cancelled=cancelled))
+    seconds = min(max(2 * heat.pace, 0.015), 0.1)
+    limit = max(20 * heat.pace, 2.0)
+    trial = runner.run(heat.schedule, seconds=seconds, limit=limit, cancelled=cancelled)
+    if trial.timing is None:
+        return Outcome(trial)
+    try:
+        if not heat.final:
+            if trial.timing.median > 2 * heat.pace:
+                return Outcome(trial, trial.timing.median / heat.pace)
+            now = runner.call(_glance, heat.leader, seconds, cancelled=cancelled)
+            # One that looks like a record is raced even so, or it would stand as the best.
+            if trial.timing.median > max(_CLOSE * now, heat.pace):
+                return Outcome(trial, trial.timing.median / now)
+        budget = 0.6 if heat.final else 0.12
+        race = runner.call(_race, heat.leader, heat.schedule, budget, cancelled=cancelled)
+    except (Fault, HalideError) as fault:
+        status = fault.status if isinstance(fault, Fault) else "untimed"
+        return Outcome(replace(trial, status=status, message=str(fault), timing=None))
+    return Outcome(replace(trial, timing=race.b), race.ratio, race)
+
+
+def _glance(bench: Bench, schedule: Schedule, seconds: float) -> float:
+    return bench.runnable(schedule).benchmark(seconds=seconds, checkpoint=bench.checkpoint).median
+
+
+def _race(bench: Bench, a: Schedule, b: Schedule, seconds: float) -> Comparison:
+    kernels = bench.runnable(a), bench.runnable(b)
+    return loopc.compare(*kernels, seconds=seconds, checkpoint=bench.checkpoint)
