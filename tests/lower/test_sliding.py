@@ -73,3 +73,8 @@ def test_a_diagonal_window_says_why_it_does_not_slide():
     assert [note.text for note in notes] == [
         "does not slide in out.y: its region moves in x and y at once"
     ]
+
+
+def test_an_inner_loop_that_moves_two_dimensions_does_not_spoil_an_outer_slide(evaluations):
+    out = reader(lambda f, x, y: f[x, x + y] + f[x, x + y + 1])
+    assert evaluations(out, [8, 10], "rows.store_root().compute_at(out, x)") == 8 * 11

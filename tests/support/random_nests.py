@@ -89,9 +89,8 @@ def random_nest(seed):
         if f is not out:
             if rng.random() < 0.12:
                 continue
-            if not (
-                last and rng.random() < 0.6 + 0.3 * line_buffered and add(f"{name}.{last}")
-            ):  # so that chains form
+            chained = last and rng.random() < 0.6 + 0.3 * line_buffered
+            if not (chained and add(f"{name}.{last}")):
                 last = place(name, "compute", Choices(resolved()).compute_levels(name))
                 if not add(f"{name}.{last}"):
                     continue

@@ -147,7 +147,9 @@ def _may_fold(r: Realization, slides: list[Slide], dimension: int) -> bool:
 def _less_previous(r: Realization, step: Slide, side: Interval) -> Interval:
     """Take the window of the previous iteration of a loop off one end of `side`."""
     loop, window = step.loop, r.required[r.compute][step.dimension]
-    movers = _movers(r, loop, step.dimension)[1:]
+    # Inner loops that slide the same way are set to their last iteration. Any other keeps its
+    # value, since it may move the region in other dimensions too.
+    movers = [inner for inner, d in r.slides if d == step.dimension and inner.depth > loop.depth]
     # After the first iteration of an inner loop, that loop's own slide takes over.
     tests = [index.below(index.ZERO, loop.var), *(index.at_most(m.var, index.ZERO) for m in movers)]
     earlier = {loop.depth: index.plus(loop.var, -1)}
