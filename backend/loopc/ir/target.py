@@ -238,7 +238,7 @@ class Target:
         """What this machine lacks to run the target's CPU code."""
         here = host()
         if (self.arch, self.os) != (here.arch, here.os):
-            return [f"{self.arch.value}-64-{self.os.value}"]
+            return [f"an {self.arch.value}-64-{self.os.value} system"]
         return sorted(f.value for f in _instruction_sets(self.arch, self._features) - here.features)
 
 

@@ -4,7 +4,6 @@ import contextlib
 import csv
 import io
 import json
-import textwrap
 from dataclasses import asdict, astuple, dataclass, fields, replace
 from pathlib import Path
 
@@ -96,7 +95,7 @@ def table(rows: list[Row]) -> str:
             )
         else:
             lines.append(f"  -  {row.file:{width}}  {row.status}")
-            lines.append(textwrap.indent(row.message, " " * 7))
+            lines += (" " * 7 + line for line in row.message.splitlines())
     return "\n".join(line.rstrip() for line in lines)
 
 
