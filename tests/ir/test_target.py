@@ -81,3 +81,9 @@ def test_a_target_with_no_code_generator_parses_but_does_not_compile(name):
     f[x] = x
     with pytest.raises(hl.HalideError, match="cannot generate code"):
         f.realize([4], hl.Target(name))
+
+
+def test_strict_float_rounds_a_product_before_it_is_added():
+    value, f = hl.Param(hl.Float(32), "value", 1 + 2**-12), hl.Func("f")
+    f[()] = value * value - 1  # exactly, 2**-11 + 2**-24
+    assert f.realize([], "host-strict_float")[()] == 2**-11

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.processes import run_python
 
 import loopc as hl
 from loopc._tooling import poisoned
@@ -14,6 +13,7 @@ from loopc.api.kernel import run_program
 from loopc.ir.program import Role, Storage
 from loopc.ir.types import U8
 from loopc.runtime import memory
+from support.processes import run_python
 
 x, y = hl.vars("x y")
 
@@ -58,7 +58,8 @@ def test_an_allocation_that_the_system_refuses_is_reported_and_the_next_run_work
         wide[x, y] = x + y
         out[x, y] = wide[x, y] + wide[x + 2**14, y + 2**14]
         inside = "wide.compute_at(out, y)"
-        schedules = ["wide.compute_root()", inside, inside + "\\nout.parallel(y)", "out.parallel(y)"]
+        tasks = "out.parallel(y)"
+        schedules = ["wide.compute_root()", inside, inside + "\\n" + tasks, tasks]
         *large, small = (hl.lower(out, [4, 4], s, cores=2).compile() for s in schedules)
         small()
         resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**29, -1))
