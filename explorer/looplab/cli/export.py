@@ -1,4 +1,4 @@
-"""`looplab export`: a schedule as code for loopc, Halide's Python or C++, or the whole plan as MLIR."""
+"""`looplab export`: a schedule as code for loopc, Halide's Python or C++, or a plan as MLIR."""
 
 import click
 
