@@ -35,7 +35,9 @@ class Loads(NamedTuple):
 def loads_of(run: Run) -> list[Access]:
     roots = [*run.store.index, *run.store.values, *run.reach.tests]
     nodes = walk(roots, lambda e: e.uses & MEMORY)
-    return [Access(e.value, e.args) for e in nodes if e.op is Op.LOAD]
+    loads = (Access(e.value, e.args) for e in nodes if e.op is Op.LOAD)
+    # Any other is read further out, to find the bounds of a region.
+    return [load for load in loads if load.storage.name in run.nest.body.reads]
 
 
 def stretches(

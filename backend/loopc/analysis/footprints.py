@@ -60,13 +60,15 @@ class Footprints:
             for side, (lo, _), (_, hi) in zip(box, found[::2], found[1::2], strict=True)
         )
 
-    def around(self, sides: Sequence[Sequence[Expr]], domain: Extents) -> Extents:
+    def around(
+        self, sides: Sequence[Sequence[Expr]], domain: Extents, *, guess: bool = False
+    ) -> Extents:
         """The box around coordinates of a body, as its variables cover `domain`."""
 
         def leaf(e: Expr) -> Span | None:
             return domain[e.value.place] if e.op is Op.COORD else None
 
-        found = iter(spans([e for side in sides for e in side], leaf))
+        found = iter(spans([e for side in sides for e in side], leaf, guess=guess))
         ends = ([next(found) for _ in side] for side in sides)
         return tuple((min(lo for lo, _ in side), max(hi for _, hi in side)) for side in ends)
 

@@ -23,11 +23,23 @@ def _remainder(a: Any, b: Any) -> Any:
 
 
 _ON_ARRAYS: dict[Op, Callable[..., Any]] = {
-    Op.ADD: np.add, Op.SUB: np.subtract, Op.MUL: np.multiply,
-    Op.DIV: _divide, Op.MOD: _remainder, Op.MIN: np.minimum, Op.MAX: np.maximum,
-    Op.EQ: np.equal, Op.NE: np.not_equal, Op.LT: np.less, Op.LE: np.less_equal,
-    Op.AND: np.bitwise_and, Op.OR: np.bitwise_or, Op.XOR: np.bitwise_xor, Op.NOT: np.invert,
-    Op.SELECT: np.where, Op.CAST: np.asarray,
+    Op.ADD: np.add,
+    Op.SUB: np.subtract,
+    Op.MUL: np.multiply,
+    Op.DIV: _divide,
+    Op.MOD: _remainder,
+    Op.MIN: np.minimum,
+    Op.MAX: np.maximum,
+    Op.EQ: np.equal,
+    Op.NE: np.not_equal,
+    Op.LT: np.less,
+    Op.LE: np.less_equal,
+    Op.AND: np.bitwise_and,
+    Op.OR: np.bitwise_or,
+    Op.XOR: np.bitwise_xor,
+    Op.NOT: np.invert,
+    Op.SELECT: np.where,
+    Op.CAST: np.asarray,
 }
 
 
@@ -65,10 +77,19 @@ class _Range(NamedTuple):
     hi: Any
 
 
-def spans(roots: Sequence[Expr], leaf: Callable[[Expr], Span | None]) -> list[Span]:
-    """The least and greatest value of each root. `leaf` narrows counters and stage variables."""
+def spans(
+    roots: Sequence[Expr], leaf: Callable[[Expr], Span | None], *, guess: bool = False
+) -> list[Span]:
+    """The least and greatest value of each root. `leaf` narrows counters and stage variables.
+
+    With `guess`, a load at a single point is one value, though nobody knows which.
+    """
     table: dict[Expr, Any] = {}
-    for e in walk(roots, lambda e: e.uses and e.op is not Op.LOAD):
+    for e in walk(roots, lambda e: e.uses and (guess or e.op is not Op.LOAD)):
+        if e.op is Op.LOAD:
+            if all(a.lo == a.hi for a in (table.get(a, a) for a in e.args)):
+                table[e] = _Range(e.type, *[min(max(0, e.lo), e.hi)] * 2)
+            continue
         if not e.args:
             if (found := leaf(e)) is not None:
                 table[e] = _Range(e.type, *found)

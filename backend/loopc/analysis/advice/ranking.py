@@ -28,7 +28,6 @@ CPU_RULES: tuple[Rule, ...] = (
     locality.large_buffers,
     windows.declined_windows,
 )
-GPU_RULES: tuple[Rule, ...] = (windows.declined_windows,)
 
 #: A smaller gain than this would be lost in the noise of a timing.
 _LEAST_GAIN = 1.04
@@ -92,8 +91,9 @@ def advise(
                 gains[fix] = max(model.time, 1) / max(after.time, 1)
         except HalideError:
             continue
+        is_new = all(fix != x.fix for x in best.values() if x.kind not in _EXPLANATIONS)
         floor = best[place].gain if place in best else 0 if explains else _LEAST_GAIN
-        if gains[fix] > floor and (explains or all(fix != x.fix for x in best.values())):
+        if gains[fix] > floor and (finding.kind in _EXPLANATIONS or is_new):
             stage = str(finding.stage)
             cited = {name: features[stage].as_dict().get(name) for name in finding.cited}
             known = {name: value for name, value in cited.items() if value is not None}

@@ -29,6 +29,13 @@ Kind = Literal[
     "allocation",
     "slide",
     "fold",
+    "uncoalesced",
+    "bank_conflict",
+    "idle_lanes",
+    "spill",
+    "occupancy",
+    "launches",
+    "on_host",
 ]
 
 #: A stage with less of the time than this is not worth a word.

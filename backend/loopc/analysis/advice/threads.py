@@ -52,13 +52,8 @@ def _in_parallel(s: Situation, nest: Nest) -> list[Directive]:
     tasks = s.cores * (2 if hoist or sliding else _TASKS_PER_CORE)
     size = floor_power(s.trips(loop) / tasks)
     directives = [call(stage, "parallel", loop.name, *[size] * (size > 1))]
-    inner = fresh(nest, f"{loop.name}_task") if size > 1 else loop.name
-    if size > 1 and (loop.computed or loop.stored or hoist):
-        directives = [
-            call(stage, "split", loop.name, loop.name, inner, size),
-            call(stage, "parallel", loop.name),
-        ]
-        moved = replace(loop, name=inner)
+    if size > 1:  # what was placed at each step of the loop stays at each step
+        moved = replace(loop, name=fresh(nest, f"{loop.name}_task"))
         directives += [s.place(r.function.name, "compute", moved) for r in loop.computed]
         kept = (r for r in loop.stored if r.schedule.store)
         directives += [s.place(r.function.name, "store", moved) for r in kept]

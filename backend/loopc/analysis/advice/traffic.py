@@ -5,12 +5,14 @@ one iteration fits in the cache. The first loop whose body does not fit fetches 
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from loopc.analysis.accesses import Access
 from loopc.analysis.features import innermost_dimension
-from loopc.analysis.footprints import Extents, hull, lengths
+from loopc.analysis.footprints import Extents, hull, lengths, volume
 from loopc.analysis.survey import Run, Survey
 from loopc.ir.program import Role, Storage
 
@@ -34,7 +36,7 @@ class _Touched(NamedTuple):
     room: float  # bytes of cache that it takes
 
 
-def _touched(storage: Storage, box: Extents) -> _Touched:
+def _touched(storage: Storage, box: Extents, accesses: int) -> _Touched:
     sides = [min(n, most) for n, most in zip(lengths(box), storage.extents, strict=True)]
     steps = [abs(stride) * storage.type.bytes for stride in storage.strides]
     row, rows, pitch = storage.type.bytes, 1, 0
@@ -44,6 +46,8 @@ def _touched(storage: Storage, box: Extents) -> _Touched:
         elif sides[d] > 1:
             rows, pitch = rows * sides[d], pitch or steps[d]
     length = math.ceil(row / LINE) * LINE
+    if rows * length > accesses * LINE:  # lookups scattered over a large box
+        rows, length = accesses, LINE
     # Rows a power of two apart compete for a few sets of the cache, as if they were that long.
     return _Touched(rows, rows * length / LINE, rows * max(length, min(pitch & -pitch, _PAGE)))
 
@@ -65,7 +69,7 @@ def _scopes(survey: Survey, run: Run) -> Iterator[tuple[Extents, float]]:
 def waiting(survey: Survey, run: Run, accesses: list[Access], local_bytes: int) -> float:
     """`local_bytes` is the size of all the buffers inside the root stage around this one."""
     body, own = run.nest.body, run.store.storages[0]
-    storages = {access.storage: None for access in accesses} | dict.fromkeys(run.store.storages)
+    storages = Counter([*(access.storage for access in accesses), *run.store.storages])
     caches, cycles = [L1, L2, L3], 0.0
 
     def misses(cache: Cache, touched: dict[Storage, _Touched], times: float) -> float:
@@ -78,9 +82,11 @@ def waiting(survey: Survey, run: Run, accesses: list[Access], local_bytes: int) 
     touched: dict[Storage, _Touched] = {}
     times = 0.0
     for domain, times in _scopes(survey, run):
-        boxes = {name: survey.footprints.around(at, domain) for name, at in body.reads.items()}
-        boxes[own.name] = hull(boxes.get(own.name), survey.footprints.around(body.writes, domain))
-        touched = {storage: _touched(storage, boxes[storage.name]) for storage in storages}
+        around = partial(survey.footprints.around, domain=domain, guess=True)
+        boxes = {name: around(sides) for name, sides in body.reads.items()}
+        boxes[own.name] = hull(boxes.get(own.name), around(body.writes))
+        points = volume(domain)
+        touched = {x: _touched(x, boxes[x.name], n * points) for x, n in storages.items()}
         while caches and sum(part.room for part in touched.values()) > caches[0].bytes:
             cycles += misses(caches.pop(0), touched, times)
         if not caches:

@@ -77,13 +77,10 @@ def _vectorized(s: Situation, run: Run, loop: Loop) -> _Vectorized:
     if rest and not (summing or pinned) and _is_dense(s, run, loop):
         directives.append(call(stage, "reorder", loop.name, *(x.name for x in rest)))
         rest = []
+    directives.append(call(stage, "vectorize", loop.name, lanes))
     if rest:  # a sum stays in its register while the loops inside go round
         name = fresh(nest, f"{loop.name}_vec")
-        directives.append(call(stage, "split", loop.name, loop.name, name, lanes))
         directives.append(call(stage, "reorder", name, *(x.name for x in inside)))
-        directives.append(call(stage, "vectorize", name))
-    else:
-        directives.append(call(stage, "vectorize", loop.name, lanes))
     return _Vectorized(run, loop, lanes, directives)
 
 
@@ -128,23 +125,15 @@ def narrow_vectors(s: Situation) -> Iterator[Finding]:
         room = max(hi - lo + 1 for v, (lo, hi) in zip(variables, domain, strict=True) if v in along)
         lanes = min(native, floor_power(room))
         if lanes > run.lanes:
-            text = f"{stage} uses {run.lanes} lanes, where a vector holds {native}."
-            stake = s.time(run) * (1 - run.lanes / lanes)
-        elif run.scalars > run.points / 4 and lanes < run.lanes:
-            share = run.scalars / run.points
-            text = f"{share:.0%} of {stage} falls outside its vectors: {run.lanes} lanes, for "
-            text, stake = f"{text}rows of {room}.", s.time(run) * share / 2
-        else:
-            continue
-        action = f"Give {stage} {lanes} lanes"
-        yield Finding(
-            "narrow_vector",
-            stage,
-            text,
-            ("vector_size", "native_vector_size", "num_vectors", "num_scalars"),
-            stake,
-            [s.edit(action, edits.set_split, stage, vector.name, factor=lanes)],
-        )
+            action = f"Give {stage} {lanes} lanes"
+            yield Finding(
+                "narrow_vector",
+                stage,
+                f"{stage} uses {run.lanes} lanes, where a vector holds {native}.",
+                ("vector_size", "native_vector_size", "num_vectors"),
+                s.time(run) * (1 - run.lanes / lanes),
+                [s.edit(action, edits.set_split, stage, vector.name, factor=lanes)],
+            )
 
 
 def _along_another_loop(s: Situation, run: Run, vector: Loop) -> Iterator[Remedy]:

@@ -1,0 +1,120 @@
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import loopc as hl
+from loopc._tooling import evaluation_order
+from loopc.api.order import MOST_ACCESSES
+from support.generator import generate
+from support.small_pipelines import box_blur, histogram, product
+
+
+def trace(schedule, sizes=(4, 4), **options):
+    return evaluation_order(hl.lower(box_blur(), sizes, schedule), **options)
+
+
+def steps_of(order, stage):
+    return [step for step in order.steps if step.stage == stage]
+
+
+def test_breadth_first_finishes_the_producer_before_the_consumer_starts():
+    order = trace("rows.compute_root()")
+    assert [(g.name, g.kind, g.extents) for g in order.grids] == [
+        ("src", "input", (6, 6)),
+        ("rows", "func", (4, 6)),
+        ("out", "output", (4, 4)),
+    ]
+    assert [step.stage for step in order.steps] == ["rows"] * 24 + ["out"] * 16
+    assert [step.stores for step in order.steps[:24]] == [(cell,) for cell in range(24)]
+    assert order.steps[25].loads == ((1, (1, 5, 9)),)
+    assert not any(step.again for step in order.steps)
+    assert order.complete and order.note == ""
+
+
+def test_overlapping_regions_show_as_recomputation_in_new_buffers():
+    order = trace("rows.compute_at(out, y)")
+    assert sum(len(step.again) for step in order.steps) == 4 * 12 - 24
+    buffers = [buffer for buffer in order.buffers if buffer.grid == 1]
+    assert [(b.start, b.end, b.points) for b in buffers] == [
+        (16 * y, 16 * y + 15, 12) for y in range(4)
+    ]
+
+
+def test_a_folded_window_evicts_the_row_that_it_overwrites():
+    rows = steps_of(trace("rows.store_root().compute_at(out, y)"), "rows")
+    assert [step.evicted for step in rows] == [()] * 16 + [(cell,) for cell in range(8)]
+
+
+def test_a_vector_is_one_step_and_tasks_overlap_in_time():
+    order = trace("out.vectorize(x, 4).parallel(y)", (8, 4), threads=2)
+    assert [(step.tick, step.task, step.thread) for step in order.steps] == [
+        *[(0, 0, 0), (0, 1, 1), (1, 0, 0), (1, 1, 1)],
+        *[(2, 2, 0), (2, 3, 1), (3, 2, 0), (3, 3, 1)],
+    ]
+    assert order.steps[1].stores == (8, 9, 10, 11)
+
+
+def test_a_large_plan_shrinks_with_its_tiles_in_view():
+    schedule = """
+    out.tile(x, y, xo, yo, xi, yi, 256, 32).vectorize(xi, 16).parallel(yo)
+    rows.compute_at(out, xo)
+    """
+    order = trace(schedule, (1536, 2560))
+    assert order.grids[-1].extents == (16, 16) and "16×16" in order.note
+    assert {len(step.stores) for step in steps_of(order, "out")} == {4}
+    assert sum(buffer.grid == 1 for buffer in order.buffers) == 2 * 4
+    assert json.loads(json.dumps(order))[-1] == order.note
+
+
+def test_long_reductions_are_shortened_and_are_not_called_repeats():
+    order = evaluation_order(hl.lower(product(1000), [4, 4], "dot.compute_root()"))
+    assert len(steps_of(order, "dot.update(0)")) == 4 * 4 * 16
+    assert not any(step.again for step in order.steps)
+    assert order.note == "Reductions stop after 16 steps."
+
+
+def test_a_scatter_goes_where_the_data_sends_it():
+    data = np.array([[3, 1], [3, 0]], np.uint8)
+    plan = hl.lower(histogram(2, 2), [4], "counts.compute_root()", inputs={"src": data})
+    steps = steps_of(evaluation_order(plan), "counts.update(0)")
+    assert [step.stores for step in steps] == [(3,), (1,), (3,), (0,)]
+
+
+def test_a_run_past_the_cap_gives_its_beginning():
+    x, y = hl.vars("x y")
+    far, out = hl.funcs("far out")
+    far[x, y] = x + y
+    out[x, y] = far[x, y] + far[x + 3000, y + 3000]
+    order = evaluation_order(hl.lower(out, [4, 4], "far.compute_root()"))
+    assert not order.complete and "Only the start" in order.note
+    assert MOST_ACCESSES / 2 < len(order.steps) <= MOST_ACCESSES
+    assert [step.stores for step in order.steps] == [(n,) for n in range(len(order.steps))]
+
+
+def test_a_grid_too_large_to_draw_is_refused():
+    with pytest.raises(hl.HalideError, match="side must be from 1 to 64"):
+        trace("", side=1000)
+
+
+def check(seed):
+    out, sizes, schedule = generate(seed)
+    try:
+        plan = hl.lower(out, sizes, schedule)
+    except hl.HalideError:
+        return 0
+    order = evaluation_order(plan, side=8)
+    stored = Counter()
+    for step in order.steps:
+        buffer = order.buffers[step.buffer]
+        assert buffer.start <= step.tick <= buffer.end, seed
+        stored.update((buffer.grid, cell) for cell in step.stores)
+    for place, grid in enumerate(order.grids):
+        if grid.kind == "output" and order.complete:
+            assert any(key[0] == place for key in stored), seed
+    return len(order.steps)
+
+
+def test_random_schedules_store_only_into_live_buffers():
+    assert sum(map(check, range(12))) > 500
