@@ -76,7 +76,8 @@ def _input_region(context: Context, placement: Placement, name: str) -> _Region:
     layout = context.sizes.inputs.get(name)
     if layout is None or _contains(layout, box):
         return region
-    if padded := {use.stage for use in uses if any(use.padding)}:
+    # Room for padding also loosens the bounds of a coordinate such as x * x, in any consumer.
+    if padded := {use.stage for use in uses if any(use.padding)} or placement.rounded:
         context.choices.no_padding |= padded
         raise Restart
     users = ", ".join(dict.fromkeys(use.stage.func for use in uses))

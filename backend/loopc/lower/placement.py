@@ -29,6 +29,7 @@ class Placement:
         self.root = Loop()
         self.realizations: dict[str, list[Realization]] = {}
         self.uses: dict[str, list[Nest]] = defaultdict(list)
+        self.rounded: set[StageId] = set()  # whose variables may range over padding
         self.count = 0
         funcs = context.resolved.funcs
         self.levels = {level for f in funcs.values() for level in (f.compute, f.store) if level}
@@ -130,7 +131,9 @@ class Placement:
             if stage.number:
                 bounds = {name: (lo, hi - lo + 1) for name, (lo, hi) in ranges.items()}
                 check_order(r.function, stage.number, schedule, bounds, context.known)
-            for name, split in rounded_splits(schedule, definition.variables).items():
+            rounded = rounded_splits(schedule, definition.variables)
+            for name, split in () if stage in context.choices.no_padding else rounded.items():
+                self.rounded.add(stage)
                 factor = context.integer(split.factor, f"A factor of {stage}", positive=True)
                 ranges[name] = ranges[name][0], ranges[name][1] + factor - 1
             body = stage_body(context, stage, list(ranges.values()))
