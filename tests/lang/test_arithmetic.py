@@ -135,7 +135,8 @@ def test_fast_maths_is_within_the_error_of_halides():
 @pytest.mark.parametrize("dtype", TYPES)
 def test_casts(dtype):
     short = [name[0] + "".join(filter(str.isdigit, name)) for name in INTEGERS]
-    texts = ["hl.f32(a)", "hl.f64(a)"]
+    texts = ["hl.f32(a)", "hl.f64(a)", "hl.saturating_cast(hl.Float(32), a)"]
+    texts += [f"hl.cast(hl.Bool(), {'hl.clamp(a, 0, 1)' if 'float' in dtype else 'a'})"]
     texts += [f"hl.{name}({'hl.abs(a) / 2' if 'float' in dtype else 'a'})" for name in short]
     if dtype != "bool":
         texts += [

@@ -21,7 +21,7 @@ f[x, y] = x + y
         ("g[x] = h[x] + 1", "h is used before it is defined"),
         ("g[x] = (h[x] + 1) * x", "h is used before it is defined"),
         ("g[x] = 2 * (h[x] + 1)", "h is used before it is defined"),
-        ("g[x] = g[x - 1] + 1", "g is used before it is defined"),
+        ("g[x] = g[x - 1] + 1", "For a scan"),
         ("g.realize([1])", "g is used before it is defined"),
         ("g[x] = y", "uses the Var y, which does not stand alone"),
         ("g[x, x] = 0", "x stands twice"),

@@ -24,6 +24,7 @@ def examples():
     things = [x, f, r, r.x, x + 1, f[x], f[x][0], f.update(), f.output_buffer(), image, buffer]
     things += [image.dim(0), buffer.dim(0), loopc.Param(loopc.Int(32)), loopc.Pipeline(f)]
     things += [loopc.Int(8), loopc.LoopLevel(), loopc.VarOrRVar(x), loopc.Range(), f.values()]
+    things += [loopc.Target("host")]
     return {type(thing).__name__: thing for thing in things}
 
 
@@ -31,11 +32,11 @@ def test_every_top_level_name_is_public_or_refuses():
     assert set(NAMES) - set(loopc.__all__) == set(ADVICE)
 
 
-@pytest.mark.parametrize("name", [n for n in NAMES if n not in ADVICE])
+@pytest.mark.parametrize("name", [n for n in NAMES if n not in (*ADVICE, "TargetFeature")])
 def test_every_member_is_there(name):
     theirs, ours = getattr(halide, name), examples().get(name, getattr(loopc, name))
     if inspect.isclass(theirs) or inspect.ismodule(theirs):
-        members = {m for m in dir(theirs) if not m.startswith("_")} - {"name", "value"}
+        members = {m for m in dir(theirs) if not m.startswith("_")} - {"name", "value", "None"}
         assert [m for m in sorted(members) if not hasattr(ours, m)] == []
 
 
@@ -49,6 +50,12 @@ def test_what_is_lacking_says_so_and_is_listed_in_the_manual():
         with pytest.raises(loopc.HalideError, match=r"^loopc lacks Halide's .*\. \S"):
             refuse()
     assert [name for name in lacking if f"`{name}`" not in DIFFERENCES] == []
+
+
+def test_a_target_feature_that_is_lacking_says_so():
+    assert loopc.TargetFeature.AVX2.name == "AVX2"
+    with pytest.raises(loopc.HalideError, match=r"lacks TargetFeature\.WasmSimd128"):
+        _ = loopc.TargetFeature.WasmSimd128
 
 
 def test_a_generator_is_refused_where_it_is_declared():

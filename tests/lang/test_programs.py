@@ -68,7 +68,7 @@ def tuples(hl, x, y):
     f, g = hl.funcs("f g")
     r = hl.RDom([(1, 6)])
     f[x] = (x, hl.f32(x) * 0.5, x % 2 == 0)
-    f[r] = (f[r - 1][0] + f[r][0], f[r - 1][1] + f[r - 1][0], ~f[r - 1][2])
+    f[r.x] = (f[r - 1][0] + f[r.x][0], f[r - 1][1] + f[r - 1][0], ~f[r - 1][2])
     g[x] = hl.select(f[x][2], (f[x][0], f[x][1]), (-1, 0.0))
     return g.realize([8]), hl.lambda_func(x, f[x][1]).realize([8]), f.outputs(), len(f[x])
 
@@ -79,6 +79,14 @@ def a_tuple_update_reads_the_old_values(hl, x, y):
     fibonacci[x] = (x, 1)
     fibonacci[x] = (fibonacci[x][1], fibonacci[x][0] + fibonacci[x][1] + 0 * r)
     return fibonacci.realize([3])
+
+
+@program
+def the_first_point_where_a_test_fails(hl, x, y):
+    f, r = hl.Func("f"), hl.RDom([(1, 5)])
+    f[x, y] = hl.Tuple([x, 0.5])
+    f[x, r.x] = (f[x, r - 1][0] * 2, f[x, r - 1][1] + 1)
+    return f.realize([3, 6]), hl.lambda_func(x, hl.argmin(f[x, r.x][0] < 9)[0]).realize([3])
 
 
 @program
@@ -228,18 +236,13 @@ def buffer_views(hl, x, y):
         view.fill(3)
     views[-1].copy_from(views[1])
     views[0][4, 3, 3] = 99
-    return [
-        [[(v.dim(d).min(), v.dim(d).max(), v.dim(d).stride()) for d in range(v.dimensions())]]
-        + [
-            v.channels(),
-            v.number_of_elements(),
-            v.size_in_bytes(),
-            v.contains([3, 3]),
-            v.all_equal(3),
-        ]
-        + [np.asarray(v)]
-        for v in views
-    ], whole.embedded(1, 5).dim(1).min()
+
+    def facts(v):
+        dims = [(v.dim(d).min(), v.dim(d).max(), v.dim(d).stride()) for d in range(v.dimensions())]
+        sizes = v.channels(), v.number_of_elements(), v.size_in_bytes()
+        return dims, sizes, v.contains([3, 3]), v.all_equal(3), np.asarray(v)
+
+    return [facts(view) for view in views], whole.embedded(1, 5).dim(1).min()
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

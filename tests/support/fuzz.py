@@ -32,7 +32,7 @@ from support.generator import laid_out, random_case
 from support.interpreter import Interpreter
 
 SECONDS_A_CASE = 20
-SCHEDULES = 5  # cases in a row that share an algorithm, and so a reference
+SCHEDULES = 8  # cases in a row that share an algorithm, and so a reference
 
 
 class Verdict(NamedTuple):

@@ -44,7 +44,7 @@ class Writer:
         self.growth = 1  # of the Func being written
         self.wild = rng.choice([0.0, 0.1, 0.3, 0.6])  # the share of unusual coordinates
         self.rich = rng.choice([0.1, 0.3, 0.8])  # the share of unusual operations
-        self.small = rng.random() < 0.8  # as quick to compile, and about as likely to go wrong
+        self.small = rng.random() < 0.92  # most cases are, since compiling is what takes the time
         self.strict = rng.random() < 0.7
         self.dimensions = rng.choice([1, 2, 2, 2, 2, 3])
         self.palette = rng.sample(TYPES if rng.random() < 0.5 else USUAL, rng.randint(1, 3))
@@ -73,6 +73,10 @@ class Writer:
             self.input()
         for _ in range(self.pick(0, 1, 1, 1, 1, 2, 2) if self.small else self.pick(2, 3, 3, 4)):
             self.func(last=False)
+        if len(self.sources) > 1 and self.chance(0.2):  # a sibling, to share loops with
+            other = self.sources.pop()
+            self.func(last=False)
+            self.sources.append(other)
         outputs = [self.func(last=True)]
         if self.chance(0.12):
             others = [s for s in self.sources[:-1] if s.name.startswith("f") and not s.updated]
@@ -214,7 +218,8 @@ class Writer:
             value, label = self.expr(made.types[0], free, 1), self.expr(made.types[1], free, 0)
             better = f"{own[0]}[0] < {value}"
             values = [
-                f"hl.select({better}, {v}, {own[0]}[{n}])" for n, v in enumerate([value, label])
+                f"hl.select({better}, hl.cast({type_text(made.types[n])}, {v}), {own[0]}[{n}])"
+                for n, v in enumerate([value, label])
             ]
         else:
             values = [
@@ -368,8 +373,8 @@ class Writer:
             other = "i32"
         if self.chance(0.1):
             return self.cast(other, type_, sub(other))
-        if self.chance(0.12):
-            return f"hl.select({sub('bool')}, {sub()}, {second()})"
+        if self.chance(0.12):  # without the cast, Halide's select of two calls is a tuple
+            return f"hl.select({sub('bool')}, hl.cast({type_text(type_)}, {sub()}), {second()})"
         if type_ == "bool":
             edge = f"({rng.choice(variables)} < {rng.randint(0, 12)})" if variables else "(p < 3)"
             return self.pick(

@@ -21,6 +21,7 @@ from loopc.ir.errors import ScheduleError
 from loopc.ir.expr import node
 from loopc.ir.ops import Op
 from loopc.ir.types import I32
+from loopc.schedule.forms import BOUNDS
 from loopc.schedule.plain import unbounded_funcs
 from loopc.schedule.resolve import resolve
 from loopc.schedule.resolved import INLINE, Split
@@ -68,7 +69,7 @@ class Scheduler:
         done = []
         for name in reversed(list(self.functions)):
             if name not in self.regions and name not in unbounded:
-                if done and self.chance(0.15) and self.fuse_with(name, self.rng.choice(done[-2:])):
+                if self.chance(0.6) and any(self.fuse_with(name, other) for other in done[:0:-1]):
                     continue
                 self.place(name)
             if self.resolved.funcs[name].compute != INLINE:
@@ -147,13 +148,13 @@ class Scheduler:
     def fuse_with(self, name, parent):
         """Give a Func the place and loops of another, and then share those loops."""
         mine, theirs = self.functions[name], self.functions[parent]
-        if not mine.args or mine.args != theirs.args:
+        if not mine.args or mine.args != theirs.args or name in theirs.producers or mine.boundary:
             return False
-        skipped = ("compute_with", "in_", "clone_in", "bound", "fold_storage", "prefetch")
+        skipped = ("compute_with", "in_", "clone_in", "fold_storage", "bound_storage", "prefetch")
         copied = [
             replace(d, stage=StageId(name))
             for d in self.directives
-            if d.stage == StageId(parent) and d.name not in skipped
+            if d.stage == StageId(parent) and d.name not in (*skipped, *BOUNDS)
         ]
         root = [Directive(StageId(name), "compute_root")] * (parent in self.regions)
         loop = self.rng.choice(self.dims(StageId(parent))).name

@@ -14,7 +14,7 @@ _GROUPS = {
         Module LinkageType NameMangling OutputFileType compile_standalone_runtime link_modules
         install_dir""",
     ARGUMENTS: "Argument ArgumentEstimates ArgumentKind Parameter",
-    EXTERN: "ExternFuncArgument Handle user_context_value",
+    EXTERN: "ExternFuncArgument user_context_value",
     "Use `loopc.autoschedule(out, sizes)`.": "AutoSchedulerResults AutoschedulerParams load_plugin",
     "Use `loopc.from_halide` to read a .hlpipe file, and `loopc.export` to write source.": """
         serialize_pipeline deserialize_pipeline deserialize_parameters""",

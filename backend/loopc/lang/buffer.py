@@ -3,7 +3,7 @@
 import copy
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -323,6 +323,9 @@ class Buffer(Named):
         if all(map(is_int, key if isinstance(key, tuple | list) else (key,))):
             return self.binding.array.item(self._place(key))
         return self._read(index_list(key))
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        return (self[n] for n in range(self.left(), self.right() + 1))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.binding.array[self._place(key)] = self._checked(value)

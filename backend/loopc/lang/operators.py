@@ -28,7 +28,10 @@ from loopc.lang.types import Type, scalar
 
 def cast(type: Type, value: Any) -> Expr:
     """Integers wrap. Floats are truncated and saturate, and NaN gives 0."""
-    return expr.cast(scalar(type), as_expr(value))
+    type_, e = scalar(type), as_expr(value)
+    if type_ == BOOL != e.scalar:  # as in Halide, a bool is an integer of one bit
+        e = (expr.cast(I32, e) if e.scalar.is_float else e) & 1
+    return expr.cast(type_, e)
 
 
 def _caster(type_: Scalar) -> Callable[[Any], Expr]:
@@ -48,14 +51,8 @@ f32, f64 = _caster(F32), _caster(F64)
 
 def saturate(type_: Scalar, e: Expr) -> Expr:
     source = e.scalar
-    if type_.is_float:
-        if source.is_float and source.bits > type_.bits:
-            largest = float(np.finfo(type_.dtype).max)
-            low, high = constant(source, -largest), constant(source, largest)
-            e = choose(e < low, low, choose(e > high, high, e))
-        return expr.cast(type_, e)
-    if source.is_float and type_ != BOOL:
-        return expr.cast(type_, e)
+    if type_.is_float or (source.is_float and type_ != BOOL):
+        return expr.cast(type_, e)  # which saturates already
     low, high = LIMITS[type_]
     if high < LIMITS[source][1]:
         e = binary(Op.MIN, e, constant(source, high))

@@ -135,7 +135,7 @@ from loopc.lang.reductions import argmax, argmin, maximum, minimum, product, sum
 from loopc.lang.running import StmtOutputFormat
 from loopc.lang.shapes import Dimension, OutputImageParam
 from loopc.lang.tuples import Tuple
-from loopc.lang.types import Bool, Float, Int, Type, TypeCode, UInt
+from loopc.lang.types import Bool, Float, Handle, Int, Type, TypeCode, UInt
 from loopc.lang.variables import Range, RDom, RVar, Var, VarOrRVar, vars
 
 evaluate_may_gpu = evaluate
@@ -156,6 +156,7 @@ __all__ = [
     "FuncRef",
     "FuncTupleElementRef",
     "HalideError",
+    "Handle",
     "ImageParam",
     "Int",
     "LoopAlignStrategy",

@@ -13,6 +13,8 @@ from loopc.lang.variables import checked_name, fixed_int
 class Named:
     """A Func, an input or a Param: something that gets a name in a snapshot."""
 
+    __iter__ = None  # or Python would try f[0], f[1] and so on without end
+
     def __init__(self, name: str, default: str) -> None:
         self._given = checked_name(name, type(self).__name__)
         self._name = name or default

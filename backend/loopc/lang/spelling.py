@@ -71,8 +71,8 @@ def _directive(entry: Entry, names: Names, outputs: Sequence[Func]) -> Directive
         if level._func not in names and entry.owner in outputs:
             return None
         host = _argument(level._func, stage, name, names)
-        if level._number >= 0 or name == "compute_with":
-            host = StageId(host, max(level._number, 0))
+        if level._number > 0 or (level._number == 0 and name != "compute_with"):
+            host = StageId(host, level._number)
         return Directive(
             stage, name, (host, *_argument((level._var, *args[1:]), stage, name, names))
         )

@@ -139,6 +139,11 @@ def Bool(lanes: int = 1) -> Type:
     return UInt(1, lanes)
 
 
+def Handle(lanes: int = 1) -> Type:
+    """Halide's type of pointers. It answers queries, but nothing can have it."""
+    return Type(TypeCode.Handle, 64, lanes)
+
+
 def scalar(type_: Type) -> ir.Type:
     """The compiler's form of a user's type."""
     if not isinstance(type_, Type):

@@ -1,0 +1,72 @@
+"""A slice of the fuzzer, and checks that it can tell right from wrong."""
+
+import ctypes
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from loopc import Schedule
+from loopc.ir import index
+from loopc.ir.directives import TailStrategy
+from loopc.ir.intervals import Interval
+from loopc.lower import sliding
+from loopc.schedule.forms import DECLARATIONS, FORMS
+from support import fuzz
+from support.generator import Case, random_case
+from support.guarded import guarded
+
+BATCH = 50
+WINDOW = (
+    'x, f1, f2 = hl.Var("x"), hl.Func("f1"), hl.Func("f2")',
+    "f1[x] = x * x + 3",
+    "f2[x] = (f1[20 - x] * 3 + f1[21 - x]) ^ 5",
+    "out = f2",
+)
+
+
+@pytest.mark.parametrize("start", range(0, 6 * BATCH, BATCH))
+def test_random_schedules_give_the_answer_of_every_judge(start):
+    verdicts = dict(fuzz.check_numbers(range(start, start + BATCH), halide_every=4))
+    assert {number: verdict for number, verdict in verdicts.items() if verdict.failed} == {}
+    assert Counter(verdict.status for verdict in verdicts.values())["ok"] >= 0.7 * BATCH
+
+
+def test_the_generator_uses_every_cpu_directive_and_tail_strategy():
+    directives = [d for seed in range(200) for d in random_case(seed).directives]
+    unused = FORMS.keys() - {d.name for d in directives} - {*DECLARATIONS}
+    assert {name for name in unused if not name.startswith(("gpu", "trace"))} <= {
+        "allow_race_conditions",  # which may change the answer
+        *("compute_inline", "never_partition", "always_partition"),  # other spellings
+    }
+    tails = {arg for d in directives for arg in d.args if isinstance(arg, TailStrategy)}
+    assert tails == set(TailStrategy)
+
+
+def test_a_planted_fault_is_found_and_reduced(monkeypatch):
+    def one_short(*args):
+        lo, hi = less_previous(*args)
+        return Interval(index.plus(lo, 1), hi)
+
+    text = "f1.store_root().compute_at(f2, x).align_storage(x, 2)\nf2.never_partition_all()"
+    case = Case(0, WINDOW, {}, ([(0, 9)],), True)
+    case = replace(case, directives=Schedule.parse(text).directives)
+    assert fuzz.check(case, halide=True) == ("ok", "interpreter and Halide")
+    less_previous = sliding._less_previous
+    monkeypatch.setattr(sliding, "_less_previous", one_short)
+    small, verdict = fuzz.reduce(case)
+    assert verdict.status == "differs from the plain schedule"
+    assert {d.name for d in small.directives} == {"store_root", "compute_at"}
+    assert len(str(small)) < len(str(case))
+
+
+@pytest.mark.parametrize("at_end", [True, False])
+def test_a_read_just_outside_a_guarded_array_is_a_crash_that_the_run_survives(at_end):
+    array = guarded(np.arange(5, dtype=np.uint8), at_end=at_end)
+
+    def read(offset):
+        return fuzz.Verdict("ok", ctypes.string_at(array.ctypes.data + offset, 1).hex())
+
+    verdicts = list(fuzz.isolated(read, [0, 5 if at_end else -1, 4]))
+    assert verdicts == [("ok", "00"), ("crashed", ""), ("ok", "04")]
