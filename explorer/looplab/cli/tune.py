@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from loopc import HalideError
+from loopc import HalideError, _tooling
 from looplab.cli.loading import Subject, load_schedule, takes_pipeline, write_result
 from looplab.trials import tuning
+from looplab.trials.history import fastest
 
 
 @contextlib.contextmanager
@@ -52,19 +53,25 @@ def tune(
     It starts from the autoscheduler's answer, and from the file SCHEDULE if there is one.
     Ctrl-C stops it early, with the best so far.
     """
+    kept = load_schedule(pinned)
+    pins = _tooling.scheduling_task(
+        subject.out, subject.sizes, pinned=kept, **subject.keywords
+    ).pins
     with _client(scheduler) as client:
         trials = tuning.tune(
             subject.out,
             subject.sizes,
             seconds,
             load_schedule(schedule),
-            pinned=load_schedule(pinned),
+            pinned=kept,
             history=history,
             tolerance=tolerance,
             executor=client,
             **subject.keywords,
         )
-    if (best := trials.best) is None:
+    own = trials.within(trials[-1].context) if trials else []
+    # A history may hold quicker schedules from searches that had other pins.
+    if (best := fastest(trial for trial in own if pins.hold_in(trial.schedule))) is None:
         raise HalideError("No schedule was timed, so there is none to write.")
-    click.echo(f"Best of {len(trials.within(best.context))} trials: {best.timing}", err=True)
+    click.echo(f"Best of {len(own)} trials: {best.timing}", err=True)
     write_result(best.text, output)

@@ -73,13 +73,16 @@ class Search:
         self._waiting: list[Entry] = []
         self._first: list[Entry] = []
         self._drifts: list[float] = []  # each measured time over its score
+        self._failures = 0
         self._heat_seconds, self._deadline = 0.0, math.inf
         self._resume(earlier)
 
     def _resume(self, trials: list[Trial]) -> None:
         self._seen.update(t.text for t in trials if t.status not in ("cancelled", "untimed"))
-        timed = sorted((t for t in trials if t.timing and t.feature_values), key=_median)
-        for trial in reversed({t.text: t for t in reversed(timed)}.values()):
+        quickest: dict[str, Trial] = {}
+        for trial in sorted((t for t in trials if t.timing and t.feature_values), key=_median):
+            quickest.setdefault(trial.text, trial)
+        for trial in quickest.values():
             description = describe(trial.feature_values, self.problem.cores)
             self.model.add(description, _median(trial))
             if len(self.entries) < 16 and self.moves.task.pins.hold_in(trial.schedule):
@@ -107,7 +110,7 @@ class Search:
 
         def late(reserve: float) -> bool:
             spent = time.monotonic() > deadline - reserve
-            return cancelled() or (spent and self.leader is not None)
+            return cancelled() or (spent and bool(self._drifts or self._failures > 2))
 
         reserve = 0.12 * (deadline - time.monotonic())
         while not late(min(reserve, self._final_seconds)):
@@ -208,6 +211,7 @@ class Search:
         entry, trial, race = self.entries[heat.schedule], outcome.trial, outcome.race
         rival = self.entries[heat.leader] if heat.leader is not None else None
         if trial.timing is None or trial.context != self.venue.context:
+            self._failures += 1
             self._record(replace(trial, origin="tune"))
             return
         score = rival.score * outcome.ratio if rival and outcome.ratio else trial.timing.median

@@ -28,7 +28,7 @@ def tune_button(session: Session) -> Any:
 
 
 def _can_tune(session: Session) -> bool:
-    return not (session.activity or session.problem.obstacle)
+    return not (session.activity or session.problem.obstacle or session.problem.emulated)
 
 
 def pin_button(session: Session) -> Any:

@@ -1,0 +1,137 @@
+"""The search's judgement, on a simulated machine whose times are known."""
+
+import math
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import loopc as hl
+from looplab import History
+from looplab.trials.cost_model import CostModel, describe
+from looplab.trials.heats import Outcome
+from looplab.trials.problem import pose
+from looplab.trials.runner import never
+from looplab.trials.search import Search
+from looplab.trials.trial import Trial, pack
+from support.unscheduled import chain
+
+
+class Simulated:
+    """Likes vectors of 64 lanes, which the rules never choose. `drift` scales each heat's times."""
+
+    def __init__(self, problem, drift=lambda heat: 1.0):
+        self.problem, self.context, self.drift = problem, problem.context, drift
+        self.heats, self.done = [], []
+
+    @property
+    def running(self):
+        return len(self.heats)
+
+    def has_room(self):
+        return not self.heats
+
+    def start(self, heat):
+        self.heats.append(heat)
+
+    def seconds(self, schedule):
+        stages = [f for f in self.problem.lower(schedule).features.values() if not f.inlined_calls]
+        return 1e-3 * (1 + np.mean([abs(math.log2(f.vector_size / 64)) for f in stages]))
+
+    def collect(self, cancelled):
+        heats, self.heats = self.heats, []
+        return [(heat, self.outcome(heat)) for heat in heats]
+
+    def outcome(self, heat):
+        self.done.append(heat)
+        drift, features = self.drift(len(self.done)), self.problem.lower(heat.schedule).features
+        own = [self.seconds(heat.schedule) * drift] * 10
+        trial = Trial(str(heat.schedule), self.context, "ok", "", hl.Timing.of(own))
+        trial = replace(trial, packed_features=pack(features))
+        if heat.leader is None:
+            return Outcome(trial)
+        race = hl.Comparison.of([self.seconds(heat.leader) * drift] * 10, own)
+        return Outcome(trial, race.ratio, race)
+
+
+@pytest.fixture(scope="module")
+def problem():
+    return pose(*chain(depth=2))
+
+
+def search(problem, venue, heats, history=None, start=None, **options):
+    history = History() if history is None else history
+    running = Search(problem, venue, history.add, earlier=history, **options)
+    winner = running.run(start, time.monotonic() + 600, lambda: len(venue.done) >= heats)
+    return history, winner
+
+
+def test_it_finds_what_the_rules_miss(problem):
+    history, winner = search(problem, Simulated(problem), 30)
+    assert history[0].timing.median > 1.5e-3
+    assert winner.timing.median == history.best.timing.median == pytest.approx(1e-3)
+    tried = [trial.text for trial in history if trial.origin == "tune"]
+    assert len(set(tried)) == len(tried)
+
+
+def test_a_slow_schedule_that_ran_in_a_lucky_moment_does_not_win(problem):
+    venue = Simulated(problem, lambda heat: 0.05 if heat == 2 else 1.0)
+    slow = hl.Schedule.parse("f0.compute_root()")
+    history, winner = search(problem, venue, 2, start=slow)
+    assert (history[1].schedule, history[1].timing.median < history[0].timing.median) == (
+        slow,
+        True,
+    )
+    assert history.best.text == winner.text == history[0].text
+
+
+def test_the_winner_is_confirmed_by_fresh_races(problem):
+    venue, history = Simulated(problem), History()
+    running = Search(problem, venue, history.add)
+    running.moves.neighbour = lambda parent: None  # so that it runs out after the two starts
+    winner = running.run(hl.Schedule.parse("f0.compute_root()"), time.monotonic() + 600, never)
+    assert [heat.final for heat in venue.done] == [False, False, True]
+    assert [trial.origin for trial in history] == ["tune", "tune", "confirmed", "confirmed"]
+    assert winner.text == history[-1].text == history[0].text
+
+
+def test_it_resumes_from_the_best_and_repeats_nothing(problem, tmp_path):
+    first, winner = search(problem, Simulated(problem), 8, History(tmp_path / "h"))
+    before = {trial.schedule for trial in first}
+    search(problem, venue := Simulated(problem), 6, History(tmp_path / "h"))
+    assert venue.done[0].leader == winner.schedule
+    assert before.isdisjoint(heat.schedule for heat in venue.done)
+
+
+def test_times_from_another_machine_are_not_built_on(problem):
+    foreign = Simulated(problem)
+    foreign.context = replace(problem.context, machine="another")
+    history, _ = search(problem, foreign, 3)
+    search(problem, venue := Simulated(problem), 1, history)
+    assert venue.done[0].leader is None
+
+
+def test_a_leader_that_breaks_the_pins_is_left_behind(problem):
+    history, _ = search(problem, Simulated(problem), 4)
+    pin = "f0.compute_root().unroll(x, 3)"
+    start = hl.Schedule.parse("f0.compute_at(out, y)\nout.parallel(y)")
+    _, winner = search(problem, venue := Simulated(problem), 6, history, start, pinned=pin)
+    assert all(
+        pin in str(schedule) for schedule in (winner.schedule, *(h.schedule for h in venue.done))
+    )
+    assert venue.done[1].schedule == hl.Schedule.parse(f"{pin}\nout.parallel(y)")
+
+
+def test_the_model_learns_what_its_rule_of_thumb_has_wrong(problem):
+    def description(lanes):
+        plan = problem.lower(f"f0.compute_root().vectorize(x, {lanes})\nout.vectorize(x, {lanes})")
+        return describe({stage: f.as_dict() for stage, f in plan.features.items()}, 1)
+
+    model, candidates = CostModel(), [description(2), description(32)]
+    assert model.choose(candidates)[0] == 1
+    for lanes in (1, 4, 8, 16, 64):  # on this machine, the wider the slower
+        model.add(description(lanes), 1e-3 * lanes**0.5)
+    model.fit()
+    place, seconds = model.choose(candidates)
+    assert (place, seconds) == (0, pytest.approx(1.4e-3, rel=0.4))

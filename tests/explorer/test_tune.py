@@ -1,0 +1,221 @@
+"""`tune` on real workers: here, on a Dask cluster, from the command line and in the explorer."""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import plotly.graph_objects as go
+import psutil
+import pytest
+from click.testing import CliRunner
+from distributed import Client, LocalCluster
+
+import loopc as hl
+from looplab import History, automatic, tune
+from looplab.cli import main
+from looplab.trials import cluster
+from looplab.trials.heats import Heat
+from looplab.trials.problem import pose
+from looplab.trials.runner import never
+from looplab.views.predictions import predictions
+from support.exploring import FAST, SIZES, blur, blurred, eventually, image, made_up_trial, workers
+
+LONG = 300  # seconds that a test never waits for, since it interrupts the search
+
+
+class Watched(History):
+    """Calls `action` with the count of trials after each, and interrupts when it says so."""
+
+    def __init__(self, action, path=None):
+        super().__init__(path)
+        self.action = action
+
+    def add(self, trial):
+        trial = super().add(trial)
+        if self.action(len(self)):
+            raise KeyboardInterrupt
+        return trial
+
+
+def test_however_short_the_time_there_is_a_checked_answer_and_no_process_left(capsys):
+    out, before = blur(), set(workers())
+    history = tune(out, SIZES, 0.001)
+    assert [(trial.status, trial.error) for trial in history] == [("ok", 0)]
+    assert "1 trials, best" in capsys.readouterr().err
+    assert hl.Schedule.of(out) == hl.Schedule() and set(workers()) <= before
+    history.best.schedule.apply(out)
+    np.testing.assert_array_equal(out.realize(SIZES), blurred(image()))
+
+
+def test_ctrl_c_gives_the_best_so_far_and_the_file_keeps_it(tmp_path):
+    def press():
+        eventually(lambda: len(History(tmp_path / "h")) >= 5, 120)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    History(tmp_path / "h")
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=press, daemon=True).start()
+    try:
+        history = tune(blur(), SIZES, LONG, pinned="rows.compute_root()", history=tmp_path / "h")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert history.best == History(tmp_path / "h").best is not None
+    assert all("rows.compute_root()\n" in trial.text for trial in history)
+    assert any(trial.details.get("predicted") for trial in history)
+
+
+def test_a_wrong_answer_is_never_the_best():
+    x, (f, r) = hl.Var("x"), (hl.Func("f"), hl.RDom([(1, 63)], "r"))
+    f[x] = 1
+    f[r.x] += f[r.x - 1]
+    racy = "f.update(0).allow_race_conditions().vectorize(r.x, 8)"
+    history = tune(f, [64], LONG, racy, history=Watched(lambda count: count == 2), progress=False)
+    assert [trial.status for trial in history] == ["ok", "wrong"]
+    assert history.best == history[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        *(({"seconds": bad}, "how long to search") for bad in (0, -1, "9", None, np.nan, np.inf)),
+        ({"seconds": 1, "schedule": "out.vectorize(z)"}, "no loop called z"),
+        ({"seconds": 1, "pinned": "row.compute_root()"}, "rows"),
+        ({"seconds": 1, "executor": "somewhere"}, "takes a Dask client"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, message):
+    with pytest.raises(hl.HalideError, match=message):
+        tune(blur(), SIZES, progress=False, **arguments)
+
+
+def test_a_target_that_cannot_run_here_says_so_at_once():
+    other = "arm-64-linux" if hl.Target("host").machine.arch == "x86" else "x86-64-linux"
+    with pytest.warns(match="No schedule could be timed"):
+        history = tune(blur(), SIZES, LONG, target=other, progress=False)
+    assert ([trial.status for trial in history], history.best) == (["untimed"], None)
+
+
+@pytest.fixture(scope="module")
+def client():
+    here = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    here["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=2, **here) as local, Client(local) as made:
+        yield made
+
+
+def test_each_worker_gets_one_heat_at_a_time_and_keeps_no_process(client):
+    venue, before = cluster.Cluster(client, pose(blur(), SIZES)), set(workers())
+    schedules = [hl.Schedule.parse(text) for text in (FAST, "rows.compute_root()")]
+    for schedule in schedules:
+        assert venue.has_room()
+        venue.start(Heat(schedule))
+    assert not venue.has_room()
+    outcomes = []
+    while venue.running:
+        outcomes += venue.collect(never)
+    assert {o.trial.schedule for _, o in outcomes if o.trial.status == "ok"} == {*schedules}
+    assert len({process.ppid() for process in set(workers()) - before}) == 2
+    venue.close()
+    eventually(lambda: set(workers()) <= before)
+
+
+def test_unlike_machines_are_not_mixed(client):
+    def disguise(model):
+        from loopc import _tooling
+        from loopc.ir.host import host
+
+        _tooling.host = (lambda: host()._replace(model=model)) if model else host
+
+    def machines():
+        history = Watched(lambda count: count == 3)
+        tune(blur(), SIZES, LONG, history=history, executor=client, progress=False)
+        return {trial.context.machine.split(",")[0] for trial in history}
+
+    try:
+        client.run(disguise, "Abacus", workers=list(client.nthreads())[:1])
+        assert machines() == {pose(blur(), SIZES).context.machine.split(",")[0]}
+        client.run(disguise, "Abacus")
+        assert machines() == {"Abacus"}
+    finally:
+        client.run(disguise, None)
+
+
+def test_losing_every_worker_loses_no_trial_and_the_search_goes_on(client, tmp_path):
+    kept = []
+
+    def action(count):
+        if count == 3:
+            kept.extend(history)
+            for pid in client.run(os.getpid).values():  # their nannies start new ones
+                psutil.Process(pid).kill()
+        return count == 8
+
+    history = Watched(action, tmp_path / "h")
+    tune(blur(), SIZES, LONG, history=history, executor=client, progress=False)
+    stored = History(tmp_path / "h")
+    assert stored[:3] == kept
+    assert [trial.status for trial in stored] == ["ok"] * 8
+
+
+def test_the_command_writes_the_best_schedule_that_keeps_the_pins(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("blur.py").write_text("from support.exploring import blur")
+    Path("pins.sched").write_text("rows.compute_at(out, x)\nout.unroll(y, 2)")
+    line = "tune blur.py:blur --sizes 96x64 --seconds 0.01 --history h"
+    free = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert hl.Schedule.parse(free.stdout) == History("h").best.schedule
+    CliRunner().invoke(main, f"{line} --pinned pins.sched -o best.sched".split())
+    assert hl.Schedule.load("best.sched") == hl.Schedule.load("pins.sched")
+
+
+def controls_of(widget):
+    found = {getattr(widget, "description", ""): widget}
+    for child in getattr(widget, "children", ()):
+        found |= controls_of(child)
+    return found
+
+
+def test_auto_keeps_a_pinned_stage_and_can_be_undone(explorer):
+    controls = controls_of(explorer.widget)
+    controls["Auto"].click()
+    assert explorer.schedule == hl.autoschedule(blur(), SIZES)
+    explorer.schedule = mine = hl.Schedule.parse("out.unroll(x, 3)")
+    controls["Pin"].value = True
+    controls["Auto"].click()
+    assert "out.unroll(x, 3)\nrows." in str(explorer.schedule)
+    assert explorer.wait(60).status == "ok"
+    assert "pinned, " in explorer.view("Stages").children[1].children[-1].html
+    controls["Undo"].click()
+    assert explorer.schedule == mine
+
+
+def test_tune_adds_trials_live_and_stop_shows_the_winner(explorer):
+    controls, session = controls_of(explorer.widget), explorer._session
+    controls["Tune"].click()
+    assert controls["Tune"].disabled
+    eventually(lambda: sum("predicted" in t.details for t in explorer.history) >= 2, 120)
+    controls["Retime"].click()  # it says Stop by now
+    assert session.settle(60) and session.error is None and not controls["Tune"].disabled
+    assert explorer.schedule != hl.Schedule() and session.trial.timing
+    assert "predictions were within" in explorer.view("Search").children[1].children[-1].html
+
+
+def test_a_change_by_hand_ends_the_search_and_stays(explorer):
+    automatic.tune(explorer._session, LONG)
+    eventually(lambda: len(explorer.history) > 1, 120)
+    explorer.schedule = "out.unroll(x, 3)"
+    assert explorer._session.settle(LONG / 2)
+    assert explorer.schedule == hl.Schedule.parse("out.unroll(x, 3)")
+
+
+def test_the_chart_sets_each_prediction_against_its_time():
+    pairs = [(1.0, 1.1), (2.0, 4.0), (4.0, 3.0)]
+    trials = [made_up_trial(took, details={"predicted": guess}) for took, guess in pairs]
+    view = predictions([made_up_trial(9.0), *trials, made_up_trial(None)])
+    points = go.Figure(view.figure).data[1]
+    assert list(zip(points.y, points.x, strict=True)) == pairs
+    assert "within 25%" in view.html
