@@ -2,6 +2,7 @@
 
 from loopc.analysis.affine.marks import with_scopes as with_scopes
 from loopc.analysis.affine.scopes import Scope as Scope
+from loopc.analysis.gpu.cost import GpuModel as GpuModel
 from loopc.analysis.iterations import Arrow as Arrow
 from loopc.analysis.iterations import IterationSpace as IterationSpace
 from loopc.analysis.iterations import refused_space as refused_space
@@ -19,11 +20,13 @@ from loopc.api.order import evaluation_order as evaluation_order
 from loopc.api.profile import Profile as Profile
 from loopc.auto.moves import Candidate as Candidate
 from loopc.auto.moves import Moves as Moves
+from loopc.auto.names import Names as Names
 from loopc.auto.pins import pinning as pinning
 from loopc.ir.algorithm import Algorithm as Algorithm
 from loopc.ir.algorithm import StageId as StageId
 from loopc.ir.directives import Directive as Directive
 from loopc.ir.directives import LoopKind as LoopKind
+from loopc.ir.errors import RaceError as RaceError
 from loopc.ir.errors import ScheduleError as ScheduleError
 from loopc.ir.host import host as host
 from loopc.ir.layout import Layout as Layout
@@ -35,6 +38,11 @@ from loopc.ir.text import size_text as size_text
 from loopc.lang.snapshot import Binding as Binding
 from loopc.lang.snapshot import Snapshot as Snapshot
 from loopc.lang.snapshot import snapshot as snapshot
+from loopc.lower.gpu.options import GPU_OPTIONS as GPU_OPTIONS
+from loopc.lower.gpu.options import chosen_options as chosen_options
+from loopc.runtime.gpu.card import card_name as card_name
+from loopc.runtime.gpu.pressure import Pressure as Pressure
+from loopc.runtime.gpu.resources import Resources as Resources
 from loopc.runtime.memory import poisoned as poisoned
 from loopc.runtime.quiet import compiling as compiling
 from loopc.runtime.quiet import timing_lock as timing_lock

@@ -13,7 +13,7 @@ import numpy as np
 import loopc
 from loopc._tooling import ROOT, LoopKind, plain_schedule, snapshot
 from loopc.ir.directives import MemoryType
-from loopc.runtime.gpu.emulator import RaceError
+from loopc.ir.errors import RaceError
 from support.fuzz import Verdict, difference, isolated
 from support.generator import laid_out, random_case
 from support.random_schedules import Scheduler
@@ -70,10 +70,13 @@ def _run(plan, case):
     return arrays
 
 
-def judge(seed, chip=None):
+def judge(seed, chip=None, *, automatic=False):
     """With a `chip`, the kernels are also compiled for that target."""
     case = gpu_case(seed)
     out = case.build()
+    if automatic:
+        chosen = loopc.autoschedule(out, case.sizes, target=TARGET, reassociate=False)
+        case = replace(case, directives=chosen.directives)
     plain = loopc.lower(out, case.sizes, plain_schedule(snapshot(out).algorithm), target=TARGET)
     try:
         plan = loopc.lower(out, case.sizes, case.schedule, target=TARGET)

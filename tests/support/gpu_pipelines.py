@@ -6,6 +6,8 @@ import loopc as hl
 
 x, y, c = hl.vars("x y c")
 
+TILED = "out.gpu_tile(x, y, xo, yo, xi, yi, 32, 8)"
+
 
 def noise(*shape, dtype=np.float32):
     """Small whole numbers, so that sums are exact in any order."""
@@ -112,3 +114,27 @@ def convolution(size=7, width=256, height=64):
 
 
 PIPELINES = [blur, unsharp, matmul, conv_layer, histogram]
+
+
+def emulated(out, sizes, schedule, **keywords):
+    return hl.lower(out, sizes, schedule, target="host-cuda", **keywords).compile(emulate=True)
+
+
+def every_kind_of_argument():
+    """Params of each width, a reversed input, a stage on the host and a loop of launches."""
+    image = noise(2, 9, 40, dtype=np.int16)[:, ::-1]
+    values = {"on": True, "tiny": -3, "short": 60_000, "long": -(2**40), "single": 0.5, "wide": 0.1}
+    types = hl.Bool(), hl.Int(8), hl.UInt(16), hl.Int(64), hl.Float(32), hl.Float(64)
+    params = [hl.Param(type_, name) for type_, name in zip(types, values, strict=True)]
+    for param, value in zip(params, values.values(), strict=True):
+        param.set(value)
+    src, (doubled, shifted, out) = hl.Buffer(image, name="src"), hl.funcs("doubled shifted out")
+    doubled[x, y, c] = src[x, y, c] * 2
+    shifted[x, y, c] = doubled[x, y, c] + 1
+    out[x, y, c] = hl.select(params[0], sum(map(hl.f64, params[1:]), hl.f64(shifted[x, y, c])), 0)
+    schedule = f"""
+        doubled.compute_root().gpu_tile(x, xi, 32).gpu_blocks(y, c)
+        shifted.compute_root()
+        {TILED}
+    """
+    return out, [40, 9, 2], schedule, sum(list(values.values())[1:], image * 2 + 1.0)

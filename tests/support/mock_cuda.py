@@ -212,3 +212,10 @@ def install(path):
 
     card.LoadedKernels.__init__ = load_and_tell
     return mock
+
+
+def find_no_library(name):
+    """In place of cuda-pathfinder's search, since cuBLAS could do nothing with the mock."""
+    from cuda.pathfinder import DynamicLibNotFoundError
+
+    raise DynamicLibNotFoundError(name)

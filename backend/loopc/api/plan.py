@@ -93,7 +93,13 @@ class Plan:
 
             automatic = cache(lambda: autoschedule(taken, sizes, target=target, reassociate=False))
             return gpu_advice(
-                self.survey, target, taken.algorithm, self.schedule, self.features, lowered, automatic
+                self.survey,
+                target,
+                taken.algorithm,
+                self.schedule,
+                self.features,
+                lowered,
+                automatic,
             )
         model = Model(self.survey, target.machine.vector_bytes, self.cores)
         situation = Situation(taken.algorithm, self.schedule, model)

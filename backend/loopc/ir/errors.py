@@ -9,3 +9,7 @@ class HalideError(Exception):
 
 class ScheduleError(HalideError):
     """A schedule that is illegal for its algorithm. Another schedule may work."""
+
+
+class RaceError(ScheduleError):
+    """Two emulated GPU threads met at one point with nothing to order them."""

@@ -91,6 +91,7 @@ class LoopBuilder:
         names = context.algorithm.definition(nest.stage).variables
         self.whole = [_Variable(side.extent) for side in region]
         self.live = dict(zip(names, self.whole, strict=True))
+        self.live[OUTERMOST] = _Variable(index.ONE)
         self.history: list[_Cut | _Join] = []
         rounded = rounded_splits(nest.schedule, names)
         self.padded = [split for name, split in rounded.items() if name in may_pad]
@@ -133,7 +134,6 @@ class LoopBuilder:
     def build(self, shared: list[Loop], is_site: Callable[[Loop], bool]) -> None:
         """`shared` are the leading loops, if `compute_with` has already made them."""
         nest = self.nest
-        self.live[OUTERMOST] = _Variable(index.ONE)
         dims = [Dim(OUTERMOST), *reversed(nest.schedule.dims)]
         self.variables = [self.live[dim.name] for dim in dims]
         parent, self.counters = nest.realization.compute, []

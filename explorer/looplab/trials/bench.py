@@ -11,6 +11,7 @@ import loopc
 from loopc import Comparison, HalideError, Kernel, Schedule, Timing, _tooling
 from looplab.trials.channel import Shared, share
 from looplab.trials.checking import Arrays, difference
+from looplab.trials.gpu import EMULATED, gpu_details
 from looplab.trials.problem import Problem
 from looplab.trials.process import PATIENCE, Fault
 
@@ -37,6 +38,7 @@ class Bench:
     def __init__(self, tell: Callable[[str, Any], None], unwanted: Callable[[], bool]) -> None:
         self._tell, self._unwanted = tell, unwanted
         self._step, self._told = ("", PATIENCE), 0.0
+        self.interruptible = False  # whether a checkpoint may come between any two lines
         self.reference: Reference | None = None
         self.exact: Arrays | None = None  # from a run with float64 sums
         self.kernels: dict[Schedule, Kernel] = {}
@@ -64,12 +66,13 @@ class Bench:
 
     def begin_running(self, limit: float | None = None) -> None:
         plain = self.reference.seconds if self.reference else 0.0
-        self.begin("One run", limit or max(10.0, 20 * plain))
+        self.begin("One run", limit or max(10.0, 20 * plain) * (6 if self.problem.emulated else 1))
 
     def kernel(self, schedule: Schedule) -> Kernel:
         if (kernel := self.kernels.pop(schedule, None)) is None:
             self.begin("Compiling")
-            kernel = self.problem.lower(schedule).compile(checkpoint=self.checkpoint)
+            plan = self.problem.lower(schedule)
+            kernel = plan.compile(emulate=self.problem.emulated, checkpoint=self.checkpoint)
         self.kernels = dict([*self.kernels.items(), (schedule, kernel)][-_KEPT_KERNELS:])
         return kernel
 
@@ -104,11 +107,17 @@ def try_schedule(
     bench.report(CHECKING)
     bench.begin_running(limit)
     with _tooling.poisoned():  # or memory left from a right answer could hide a wrong one
-        outputs, once = _run(kernel)
+        try:
+            outputs, once = _run(kernel)
+        except _tooling.RaceError as race:
+            return {"status": "wrong", "message": str(race)}
     verdict = judge(bench, outputs, bool(kernel.plan.resolved.reassociated))
     if verdict["status"] != "ok":
         return verdict
     del outputs
+    if bench.problem.emulated:
+        bench.begin("Compiling for the GPU", 4 * PATIENCE)
+        return verdict | {"status": "untimed", "message": EMULATED, "details": gpu_details(kernel)}
     bench.report(TIMING)
     bench.begin_running(limit)
     if once > 0.25:
@@ -170,6 +179,23 @@ def listing(bench: Bench, schedule: Schedule, kind: str) -> str:
     kernel = bench.kernel(schedule)
     bench.begin("Listing the code", 4 * PATIENCE)
     return str(getattr(kernel, kind))
+
+
+def advice(bench: Bench, schedule: Schedule) -> Any:
+    """Advice lowers each fix, which takes too long for the notebook's kernel to wait for."""
+    bench.begin("Finding advice")
+    bench.interruptible = True  # it runs no generated code and holds no lock
+    try:
+        return bench.problem.lower(schedule).advice
+    finally:
+        bench.interruptible = False
+
+
+def resources(bench: Bench, schedule: Schedule) -> list[tuple[Any, _tooling.Pressure | None]]:
+    """Each launch on a GPU, with its curve of live registers if it has one."""
+    kernel = bench.kernel(schedule)
+    bench.begin("Compiling for the GPU", 4 * PATIENCE)
+    return [(launch, launch.pressure) for launch in kernel.resources]
 
 
 def order(bench: Bench, schedule: Schedule) -> _tooling.Order:

@@ -31,6 +31,7 @@ class Problem:
     @cached_property
     def context(self) -> Context:
         taken, options = self.snapshot, self.target.options
+        on_card = self.target.gpu is not None and not self.emulated
         return Context(
             _tooling.fingerprint(taken.algorithm),
             self.regions,
@@ -38,7 +39,7 @@ class Problem:
             tuple(sorted(taken.parameters.items())),
             " ".join([str(self.target), *(f"{name}={value}" for name, value in options.items())]),
             self.cores,
-            machine_name(),
+            f"{machine_name()}, {_tooling.card_name()}" if on_card else machine_name(),
         )
 
     @cached_property
@@ -47,6 +48,11 @@ class Problem:
         if missing := self.target.missing_here():
             return f"Compiled but not run: this machine lacks {', '.join(missing)}."
         return ""
+
+    @cached_property
+    def emulated(self) -> bool:
+        """Whether the target is a GPU that this machine lacks, so trials are checked but not timed."""
+        return self.target.gpu is not None and not loopc.host_supports_target_device(self.target)
 
     def lower(self, schedule: Schedule | str | None) -> Plan:
         return loopc.lower(

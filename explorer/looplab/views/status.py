@@ -7,6 +7,7 @@ from looplab.session import Session
 from looplab.trials.problem import Problem
 from looplab.trials.trial import Trial
 from looplab.views import units
+from looplab.views.gpu_timeline import summary
 from looplab.views.view import View, button
 
 _STEPS = {"preparing": "running the plain schedule once, to check against"}
@@ -23,6 +24,8 @@ def status(session: Session) -> View:
     trial, parts = session.trial, []
     if trial is not None and trial.timing is not None:
         parts = _measured(trial, session.timed(session.first))
+    elif trial is not None and not session.step and _is_emulated(trial):
+        parts = _emulated(trial)
     elif trial is not None and not session.step:
         parts = [f'<b class="ll-time ll-{trial.status}">{_FAILURES[trial.status]}</b>']
     elif not session.step:
@@ -44,7 +47,7 @@ def messages(session: Session) -> View:
     if error is not None:
         text = str(error) if isinstance(error, HalideError) else f"A bug in looplab: {error!r}"
         found.append(_message(text, "ll-error", "error"))
-    elif trial is not None and trial.status not in ("ok", "cancelled"):
+    elif trial is not None and trial.status not in ("ok", "cancelled") and not _is_emulated(trial):
         found.append(_message(trial.message, "" if trial.status == "untimed" else "ll-error"))
     if session.history.trouble:
         found.append(_message(session.history.trouble, "ll-error"))
@@ -61,7 +64,7 @@ def _subject(problem: Problem) -> str:
     threads = (
         "1 thread, so parallel cannot help" if problem.cores == 1 else f"{problem.cores} threads"
     )
-    parts.append(f"{escape(units.target(problem.target))}, {threads}")
+    parts.append(escape(units.target(problem.target)) + f", {threads}" * (not problem.target.gpu))
     if problem.seeded:
         parts.append(f"{escape(', '.join(problem.seeded))} filled with seeded noise")
     return " · ".join(parts)
@@ -90,6 +93,19 @@ def _measured(trial: Trial, first: Trial | None) -> list[str]:
     if timing.noisy:
         parts.append('<span class="ll-noisy" title="The runs varied widely.">noisy machine</span>')
     return parts
+
+
+def _is_emulated(trial: Trial) -> bool:
+    return "launches" in trial.details
+
+
+def _emulated(trial: Trial) -> list[str]:
+    figures = summary(trial) if trial.details["launches"] else "all on the host"
+    return [
+        f'<b class="ll-time">{figures}</b>',
+        f'<span class="ll-ok" title="{escape(trial.message)}">✓ output matches</span>',
+        '<span class="ll-same">emulated, so not timed</span>',
+    ]
 
 
 def _message(text: str, kind: str, dismiss: str = "") -> str:

@@ -104,6 +104,10 @@ class ProfilePanel(Panel):
     follows = News.HISTORY | News.ANSWER
     charted = True
 
+    @classmethod
+    def applies(cls, session: Session) -> bool:
+        return session.problem.target.gpu is None
+
     def view(self) -> View:
         session = self.session
         if not session.step and not (session.trial and session.trial.timing):

@@ -12,6 +12,7 @@ from looplab.views.view import static
 from looplab.widgets import automatic, controls, header
 from looplab.widgets.code_panels import CodePanel, ExportPanel, OutputPanel
 from looplab.widgets.dependence_panel import DependencePanel
+from looplab.widgets.gpu_panels import GpuPanel, GpuTimelinePanel
 from looplab.widgets.panel import Panel
 from looplab.widgets.plan_panels import (
     AdvicePanel,
@@ -30,6 +31,7 @@ from looplab.widgets.trial_panels import ComparePanel, TimelinePanel, TrialsPane
 #: Each is made when its tab is first opened.
 TABS: list[type[Panel]] = [
     NestPanel,
+    GpuPanel,
     OrderPanel,
     DependencePanel,
     FeaturesPanel,
@@ -47,7 +49,7 @@ TOOLS: list[Callable[[Session], Any]] = [header.undo, header.redo, header.best, 
 TOOLS += [automatic.auto_button, automatic.tune_button]
 
 #: The panels under the tabs. The first that applies takes each place.
-TIMELINES: list[type[Panel]] = [TimelinePanel]
+TIMELINES: list[type[Panel]] = [GpuTimelinePanel, TimelinePanel]
 
 
 class Frame(w.VBox):  # type: ignore[misc]

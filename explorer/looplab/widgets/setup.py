@@ -11,6 +11,7 @@ from looplab.widgets import controls
 
 #: Those that this machine cannot run are still compiled, for their loop nests and their code.
 TARGETS = ["host", "x86-64-linux-avx512", "x86-64-linux-avx2", "x86-64-linux-sse41", "arm-64-linux"]
+TARGETS += ["host-cuda", *(f"amdgpu-gfx{chip}" for chip in ("906", "90a", "942", "1100"))]
 
 
 class Setup:

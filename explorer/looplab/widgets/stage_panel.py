@@ -24,9 +24,10 @@ from looplab.knobs.loops import (
 from looplab.knobs.templates import adding, templates
 from looplab.session import News, Session
 from looplab.widgets import automatic, controls
+from looplab.widgets.gpu_panels import gpu_button
 
 #: Further controls beside the stage's name. Each makes a widget, and listens to the session itself.
-EXTRAS: list[Callable[[Session], Any]] = [automatic.pin_button]
+EXTRAS: list[Callable[[Session], Any]] = [gpu_button, automatic.pin_button]
 
 _ACTIONS = {
     "split": ("split", "Split {} into an outer and an inner loop"),

@@ -8,6 +8,7 @@ meet no other.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,6 @@ class Traffic(NamedTuple):
     useful_bytes: float
     fewest: float  # the transactions that those bytes would take if they lay side by side
     scattered: bool  # data decides where they go
-    point: tuple[Expr, ...]
 
 
 def traffic(
@@ -50,20 +50,22 @@ def traffic(
         moving = tuple(index.plus(e, -index.terms(e)[1]) for e in at)
         groups.setdefault(Access(storage, moving), []).append(at)
     counters = survey.footprints.counters(nest.loops[-1])
-    found = []
+    found, warps = [], seat.warps(LANES) if groups else []
     for (storage, at), points in groups.items():
         requests, width = _requests(nest, seat, storage, points, space, counters)
         cost, useful, fewest = 0, 0, 0
         addresses = _addresses(seat, storage, at, counters)
-        for warp in seat.warps(LANES):
+        for warp in warps:
             if addresses is None:
                 own, size = len(warp), len(warp) * width
             else:
-                own, size = _cost(addresses[warp] - addresses[warp[0]], width, space)
+                own, size = _cost(
+                    tuple((addresses[warp] - addresses[warp[0]]).tolist()), width, space
+                )
             cost, useful = cost + own, useful + size
             fewest += -(-size // TRANSACTION_BYTES[space])
         totals = cost * requests, useful * requests, fewest * requests
-        found.append(Traffic(storage, space, *totals, addresses is None, at))
+        found.append(Traffic(storage, space, *totals, addresses is None))
     return found
 
 
@@ -87,9 +89,10 @@ def _addresses(seat: Seat, storage: Storage, at: Sequence[Expr], counters: Any) 
     return np.broadcast_to(values * storage.type.bytes, seat.launch.block_size)
 
 
-def _cost(starts: Any, width: int, space: Space) -> tuple[int, int]:
+@lru_cache(maxsize=1024)
+def _cost(starts: tuple[int, ...], width: int, space: Space) -> tuple[int, int]:
     """The transactions of one request, and the distinct bytes that it moves."""
-    touched = {start + byte for start in set(starts.tolist()) for byte in range(width)}
+    touched = {start + byte for start in set(starts) for byte in range(width)}
     if space is Space.GLOBAL:
         return len({byte // TRANSACTION_BYTES[space] for byte in touched}), len(touched)
     banks = [word % BANKS for word in {byte // 4 for byte in touched}]
@@ -127,9 +130,10 @@ def _requests(
     for side in zip(*points, strict=True):
         ends = spans(side, lambda e: swept.get(e.value.depth) if e.op is Op.LOOP else None)
         box *= max(hi for _, hi in ends) - min(lo for lo, _ in ends) + 1
-    merged = 1
-    if space is Space.SHARED and written <= box:
-        merged = max((_merged(loop, seat, storage, points[0]) for loop in unrolled), default=1)
+    # As in Halide's model, shared accesses merge along any unrolled loop, and global ones do not.
+    merges = space is Space.SHARED and written <= box
+    loops = [loop for loop in unrolled if merges or loop.kind is LoopKind.VECTOR]
+    merged = max((_merged(loop, seat, storage, points[0]) for loop in loops), default=1)
     return around * min(written, box) / merged, storage.type.bytes * merged
 
 

@@ -22,7 +22,7 @@ class Option:
 _SWITCH = (False, True)
 _STRATEGIES = ("max-occupancy", "max-ilp", "max-memory-clause", "iterative-minreg")
 
-OPTIONS = {
+GPU_OPTIONS = {
     option.name: option
     for option in (
         Option(
@@ -80,7 +80,7 @@ OPTIONS = {
 
 
 def chosen_options(target: Target) -> dict[str, Any]:
-    """The options that differ from their defaults, under their names in OPTIONS."""
+    """The options that differ from their defaults, under their names in GPU_OPTIONS."""
     if target.options and (target.gpu is None or target.gpu.vendor != "amd"):
         raise HalideError(
             f"The options {', '.join(map(str, target.options))} mean nothing to {target}. They "
@@ -88,9 +88,11 @@ def chosen_options(target: Target) -> dict[str, Any]:
         )
     chosen = {}
     for given, value in target.options.items():
-        option = OPTIONS.get(str(given).replace("_", "-").lstrip("-").removeprefix("amdgpu-"))
+        option = GPU_OPTIONS.get(str(given).replace("_", "-").lstrip("-").removeprefix("amdgpu-"))
         if option is None:
-            raise HalideError(f"There is no Target option {given!r}. Try: {', '.join(OPTIONS)}.")
+            raise HalideError(
+                f"There is no Target option {given!r}. Try: {', '.join(GPU_OPTIONS)}."
+            )
         values = option.values
         if value not in values:
             allowed = f"0 to {values[-1]}" if isinstance(values, range) else _listed(values)

@@ -11,14 +11,14 @@ from loopc.codegen.gpu.interface import Interface
 from loopc.ir.errors import ScheduleError
 from loopc.ir.target import Target
 from loopc.lower.gpu.chips import Chip
-from loopc.lower.gpu.options import OPTIONS, chosen_options
+from loopc.lower.gpu.options import GPU_OPTIONS, chosen_options
 from loopc.runtime import cache
 from loopc.runtime.quiet import Checkpoint, carry_on, compiling
 
 
 def kernel_ir(given: Interface, chip: Chip, target: Target) -> str:
     options = chosen_options(target).items()
-    attributes = {name: value for name, value in options if OPTIONS[name].is_attribute}
+    attributes = {name: value for name, value in options if GPU_OPTIONS[name].is_attribute}
     return device_ir(given, chip, attributes, fma=target.machine.fma)
 
 
@@ -33,7 +33,7 @@ def assemble(
         flags = [
             f"-amdgpu-{name}={int(value)}"
             for name, value in options.items()
-            if not OPTIONS[name].is_attribute
+            if not GPU_OPTIONS[name].is_attribute
         ]
         job = {"triple": TRIPLES[chip.vendor], "chip": chip.name, "flags": flags}
         with compiling(checkpoint):

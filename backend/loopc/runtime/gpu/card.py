@@ -36,7 +36,11 @@ class Driver:
             raise HalideError(
                 f"No NVIDIA driver and card were found. {EMULATE}\nCUDA said: {error}"
             ) from None
-        self.context = self.call("cuDevicePrimaryCtxRetain", self.device)
+
+    @functools.cached_property
+    def context(self) -> Any:
+        """It takes memory on the card, so a process that only asks about the card has none."""
+        return self.call("cuDevicePrimaryCtxRetain", self.device)
 
     def call(self, name: str, *args: Any) -> Any:
         status, *results = getattr(self.api, name)(*args)

@@ -10,7 +10,7 @@ import numpy as np
 from loopc.codegen.gpu import races
 from loopc.codegen.gpu.emulated import Emulated
 from loopc.codegen.gpu.interface import GLOBAL_ALIGNMENT, Interface
-from loopc.ir.errors import ScheduleError
+from loopc.ir.errors import RaceError
 from loopc.ir.program import Storage
 from loopc.ir.target import Target
 from loopc.lower.gpu.tasks import Shape
@@ -26,10 +26,6 @@ _DEEDS = {
     races.WRITE_AFTER_WRITE: ("overwrites", "wrote"),
     races.WRITE_AFTER_READ: ("overwrites", "read"),
 }
-
-
-class RaceError(ScheduleError):
-    """Two threads met at one point with nothing to order them, so a GPU's answer would vary."""
 
 
 class EmulatedKernels:

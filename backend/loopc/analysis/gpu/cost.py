@@ -1,0 +1,129 @@
+"""A rough model of a GPU's time, in cycles. It only ranks the fixes that advice offers."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+from loopc.analysis.accesses import Access, loads_of
+from loopc.analysis.gpu.features import GpuFeaturizer
+from loopc.analysis.gpu.placing import Seat
+from loopc.analysis.survey import Run, Survey
+from loopc.ir import index
+from loopc.ir.directives import LoopKind
+from loopc.ir.expr import ARGS, MEMORY
+from loopc.ir.program import Storage
+from loopc.ir.target import Target
+from loopc.lower.gpu.tasks import GPU_KINDS, Launch, Space
+from loopc.lower.tree import Loop
+
+#: For a warp's operation on an SM, a point's on the host, a launch, and a byte across the bus.
+_OPERATION, _ON_HOST, _LAUNCH, _TRANSFER = 0.12, 0.3, 5000, 0.1
+#: A thread's registers beside its buffers, and the most that it can have.
+_BASE_REGISTERS, _MOST_REGISTERS = 24, 255
+#: With this share of its warps resident, an SM has always something to do while others wait.
+AMPLE_OCCUPANCY = 0.5
+
+
+class Occupancy(NamedTuple):
+    share: float  # of the warps that an SM can hold
+    limit: str  # a key of `Chip.ceilings`, or "blocks" if the launch has too few
+
+
+class GpuModel:
+    def __init__(self, survey: Survey, target: Target) -> None:
+        self.survey, self.featurizer = survey, GpuFeaturizer(survey, target)
+        self.placing, self.chip = self.featurizer.placing, self.featurizer.chip
+        self.seats = {
+            run: seat for run in survey.runs.values() if (seat := self.placing.seat(run.nest))
+        }
+
+    def accesses(self, run: Run) -> list[Access]:
+        return [*loads_of(run), *(Access(x, run.store.index) for x in run.store.storages)]
+
+    @cached_property
+    def rolled(self) -> dict[Storage, list[Loop]]:
+        """Private buffers that cannot be registers, with the loops that index them at run time."""
+        found: dict[Storage, list[Loop]] = {}
+        for run, seat in self.seats.items():
+            for storage, at in self.accesses(run):
+                if self.placing.space(storage) is Space.PRIVATE:
+                    offsets = list(map(index.sub, at, storage.mins))
+                    loops = [
+                        loop
+                        for loop in seat.serial
+                        if loop.kind is LoopKind.SERIAL
+                        and any(e.uses & index.loop_bit(loop.depth) for e in offsets)
+                    ]
+                    if loops or any(e.uses & (MEMORY | ARGS) for e in offsets):
+                        found[storage] = list(dict.fromkeys([*found.get(storage, ()), *loops]))
+        return found
+
+    def registers(self, launch: Launch) -> int:
+        """An estimate for one thread, which may be more than it can have."""
+        rolled = {storage.name for storage in self.rolled}
+        held = (s for s in launch.private if s.name not in rolled)
+        words = (s.bytes // s.type.bytes * -(-s.type.bytes // 4) for s in held)
+        return _BASE_REGISTERS + sum(words)
+
+    def spilled_share(self, launch: Launch) -> float:
+        return max(1 - _MOST_REGISTERS / self.registers(launch), 0)
+
+    def occupancy(self, launch: Launch) -> Occupancy:
+        chip, registers = self.chip, min(self.registers(launch), _MOST_REGISTERS)
+        ceilings = chip.ceilings(launch.block_size, launch.shared_bytes, registers)
+        shares = {limit: max(waves, 1) / chip.max_waves for limit, waves in ceilings.items()}
+        warps = launch.blocks * launch.block_size / chip.lanes
+        shares["blocks"] = warps / chip.units / chip.waves_in_unit
+        limit = min(shares, key=shares.__getitem__)
+        return Occupancy(shares[limit], limit)
+
+    def scratch_accesses(self, run: Run) -> float:
+        """How many of a point's accesses to private buffers go to memory."""
+        spilled = self.spilled_share(self.seats[run].launch)
+        own = [x for x, _ in self.accesses(run) if self.placing.space(x) is Space.PRIVATE]
+        return sum(1 if storage in self.rolled else spilled for storage in own)
+
+    def _on_device(self, run: Run, seat: Seat) -> float:
+        launch, chip = seat.launch, self.chip
+        warps, each = len(seat.warps(chip.lanes)), math.prod(seat.serial.values())
+        own = () if self.placing.copied(run.nest.realization) else self.featurizer.traffic(run)
+        block = sum(t.transactions for part in own for t in part)  # a copy's are its consumer's
+        block += warps * each * (run.nest.body.nodes * _OPERATION + 4 * self.scratch_accesses(run))
+        busy = min(launch.blocks, chip.units)
+        resident = self.occupancy(launch).share * chip.units / busy
+        working = resident * warps / -(-launch.block_size // chip.lanes)
+        return launch.blocks * block / busy / math.sqrt(min(working / AMPLE_OCCUPANCY, 1))
+
+    def repeats(self, run: Run) -> int:
+        """How many times the host launches the kernel that a stage is in."""
+        path = run.nest.loops[-1].path
+        first = next(place for place, loop in enumerate(path) if loop.kind in GPU_KINDS)
+        return math.prod(map(self.survey.footprints.trips, path[:first]))
+
+    @property
+    def global_transactions(self) -> float:
+        """In a whole run, with no cache."""
+        return sum(
+            own.transactions * seat.launch.blocks * self.repeats(run)
+            for run, seat in self.seats.items()
+            if not self.placing.copied(run.nest.realization)
+            for part in self.featurizer.traffic(run)
+            for own in part
+            if own.space is Space.GLOBAL
+        )
+
+    @cached_property
+    def times(self) -> dict[Run, float]:
+        found = {}
+        for run in self.survey.runs.values():
+            if seat := self.seats.get(run):
+                launching = _LAUNCH * (run.nest.stage == seat.launch.stage)
+                found[run] = self.repeats(run) * (self._on_device(run, seat) + launching)
+            else:
+                moved = sum(storage.bytes for storage in run.store.storages) * bool(self.seats)
+                found[run] = run.points * run.nest.body.nodes * _ON_HOST + moved * _TRANSFER
+        return found
+
+    @cached_property
+    def time(self) -> float:
+        return max(sum(self.times.values()), 1)

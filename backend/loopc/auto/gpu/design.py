@@ -1,0 +1,86 @@
+"""One pass from an algorithm to a schedule for a GPU."""
+
+import math
+
+from loopc.auto.decisions import Decisions, Overrides
+from loopc.auto.design import Design, Designer
+from loopc.auto.gpu.kernels import Kernels
+from loopc.auto.gpu.tiles import loops_of
+from loopc.auto.hardware import Hardware
+from loopc.auto.inlining import choose_inlined
+from loopc.auto.names import Names
+from loopc.auto.prices import floor_power
+from loopc.auto.survey import Stage
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import Directive
+from loopc.lower.gpu.chips import chip_of
+from loopc.schedule.associativity import monoid_of
+from loopc.schedule.value import Schedule
+
+#: What is worth inlining depends on the ratio of arithmetic to loads, which is much as on a CPU.
+_LIKE_A_CPU = Hardware(cores=1, vector_bytes=32, registers=16, l1=32 << 10, l2=512 << 10)
+#: A sum with fewer points than this, and more terms, is factored to give the GPU threads.
+_FEW_POINTS, _MANY_TERMS = 4096, 512
+_PARTIAL_SUMS = 1 << 17
+
+
+class GpuDesigner(Designer):
+    def design(self, overrides: Overrides | None = None, *, fuse: bool = True) -> Design:
+        task, decisions = self.task, Decisions(overrides)
+        assert task.target.gpu is not None
+        algorithm, frozen = self._rewritten(()).resolved.algorithm, task.pins.frozen
+        names = Names([*algorithm.functions, *algorithm.inputs, *algorithm.parameters])
+        rewrites: tuple[Directive, ...] = ()
+        for _ in range(2 if fuse else 0):  # the merge of many partial sums is a long sum too
+            for func in self._surveyed(rewrites, frozenset()).values():
+                if func.name not in frozen:
+                    rewrites += tuple(
+                        d for s in func.stages for d in self._factor(s, names, decisions)
+                    )
+        every = self._surveyed(rewrites, frozenset())
+        inlined = choose_inlined(every, frozen, _LIKE_A_CPU, decisions)
+        kernels = Kernels(
+            self._rewritten(rewrites).resolved.algorithm,
+            every,
+            self._surveyed(rewrites, frozenset(inlined)),
+            frozen,
+            names,
+            chip_of(task.target.gpu),
+            decisions,
+            reassociate=task.reassociate,
+            fuse=fuse,
+        )
+        directives = [*task.pins.directives, *rewrites, *kernels.directives]
+        return Design(Schedule(directives, algorithm=task.algorithm), decisions.answers)
+
+    def _factor(self, stage: Stage, names: Names, decisions: Decisions) -> list[Directive]:
+        """Neighbouring threads take neighbouring terms, if the sum allows any order."""
+        points = stage.func.points
+        if not stage.accumulates or points >= _FEW_POINTS or stage.terms <= _MANY_TERMS:
+            return []
+        monoid = monoid_of(stage.id.func, stage.definition)
+        if not monoid or not (monoid.exact or self.task.reassociate):
+            return []
+        if not decisions.whether(stage.id, f"factor {stage.terms} terms", True):
+            return []
+        loops, pairs = loops_of(stage), []
+        wanted = min(floor_power(_PARTIAL_SUMS / points), floor_power(stage.terms / 16))
+        rvars = [rvar for rvar in stage.rvars if stage.extents[rvar] > 1]
+        extents = dict(stage.extents)
+        if monoid.commutative:
+            lanes = min(wanted, extents[rvars[0]], 256 if len(rvars) > 1 else wanted)
+            outer, inner = loops.names.halves(rvars[0])
+            loops.add("split", rvars[0], outer, inner, lanes)
+            pairs.append((inner, loops.names.fresh("lane")))
+            extents[outer], rvars[0] = math.ceil(extents[rvars[0]] / lanes), outer
+            wanted //= lanes
+        if wanted > 1:
+            outer, inner = loops.names.halves(rvars[-1])
+            loops.add("split", rvars[-1], outer, inner, math.ceil(extents[rvars[-1]] / wanted))
+            pairs.append((outer, loops.names.fresh("strip")))
+        partial = names.fresh(f"{stage.id.func}_intm")
+        loops.out.append(Directive(stage.id, "rfactor", (tuple(pairs),), partial))
+        if stage.func.order:
+            order = pairs[0][1], *stage.func.function.args
+            loops.out.append(Directive(StageId(partial), "reorder_storage", order))
+        return loops.out

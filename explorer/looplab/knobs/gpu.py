@@ -1,0 +1,35 @@
+"""One step that puts a stage on the GPU."""
+
+from loopc import HalideError, Plan, Schedule, _tooling
+from loopc._tooling import INLINE, ROOT, LoopKind, StageId, edits
+
+_ON_GPU = (LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD)
+
+
+def free_loops(plan: Plan, stage: StageId) -> list[str]:
+    """The loops that `to_gpu` would use, from the innermost. A stage that has GPU loops has none."""
+    func = plan.resolved.funcs[stage.func]
+    dims = func.stages[stage.number].dims
+    if func.compute == INLINE or any(dim.kind in _ON_GPU for dim in dims):
+        return []
+    return [dim.name for dim in dims if dim.kind is LoopKind.SERIAL and not dim.reduction]
+
+
+def to_gpu(plan: Plan, stage: StageId) -> Schedule:
+    """A stage at root is tiled into blocks of threads. One inside a block shares its threads."""
+    algorithm, schedule = plan.snapshot.algorithm, plan.schedule
+    if not (loops := free_loops(plan, stage)):
+        raise HalideError(f"{stage} has no serial loop over a Var to give to the GPU.")
+    tiled, rest = loops[:2], loops[2:3]
+    if plan.resolved.funcs[stage.func].compute != ROOT:
+        return edits.add(algorithm, schedule, _tooling.Directive(stage, "gpu_threads", (*tiled,)))
+    names = _tooling.Names(
+        dim.name for dim in plan.resolved.funcs[stage.func].stages[stage.number].dims
+    )
+    outers, inners = zip(*map(names.halves, tiled), strict=True)
+    factors = (32, 8) if len(tiled) > 1 else (256,)
+    calls = [
+        ("gpu_tile", (*tiled, *outers, *inners, *factors)),
+        *(("gpu_blocks", (x,)) for x in rest),
+    ]
+    return edits.add(algorithm, schedule, *(_tooling.Directive(stage, *call) for call in calls))

@@ -1,0 +1,178 @@
+"""What each launch uses, what limits its occupancy, and what its stages ask of memory."""
+
+import math
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+from loopc import Plan
+from loopc._tooling import Pressure, Resources
+from looplab.views import charts, units
+from looplab.views.profile import stage_colors
+from looplab.views.view import Figure, View, chip, hint, scrolling, table
+
+_HEIGHT = 170
+_MOST_POINTS = 1500  # of a pressure curve; a longer one is drawn by the peaks of its stretches
+
+
+def gpu_view(
+    plan: Plan, launches: Sequence[Resources], shown: int, pressure: Pressure | None
+) -> View:
+    """The figure is of launch number `shown`, whose `pressure` is known if the GPU is AMD's."""
+    tints, launch = stage_colors(plan.resolved.algorithm), launches[shown]
+    figure = pressure_figure(launch, pressure) if pressure else ceilings_figure(launch)
+    html = _verdict(launch) + _launch_table(launches, tints) + _stage_table(plan, tints)
+    return View(scrolling(html), figure)
+
+
+def _verdict(launch: Resources) -> str:
+    chip_ = launch.chip
+    text = f"{launch.stage} keeps {launch.occupancy} of {chip_.max_waves} {chip_.wave_name}"
+    text += f", limited by {launch.limited_by}." if launch.limited_by else "."
+    better = [(waves, n) for waves, n in chip_.register_steps().items() if waves > launch.occupancy]
+    if launch.limited_by == "registers" and better:
+        text += f" The next step is at {min(better)[1]} registers or fewer."
+    if launch.spilled_bytes:
+        text += f" It spills {units.size(launch.spilled_bytes)} for each thread."
+    if launch.registers is None:
+        text += ' Registers are counted by ptxas: pip install "looplab[cuda]".'
+    return hint(text)
+
+
+def _shape(shape: Sequence[int]) -> str:
+    return "×".join(map(str, shape)).removesuffix("×1").removesuffix("×1")
+
+
+def _known(count: int | None, show: Any = str) -> str:
+    return "?" if count is None else str(show(count)) if count else "–"
+
+
+def _launch_table(launches: Sequence[Resources], tints: dict[str, str]) -> str:
+    on_amd = launches[0].chip.vendor == "amd"
+    registers = ("VGPRs", "SGPRs") if on_amd else ("Registers",)
+    memory = "LDS" if on_amd else "Shared", "Scratch"
+    rows = [
+        (
+            chip(x.stage, tints[x.stage]),
+            _shape(x.grid),
+            _shape(x.threads),
+            *map(_known, (x.registers, x.scalar_registers)[: len(registers)]),
+            _known(x.shared_bytes, units.size),
+            _known(x.scratch_bytes, units.size),
+            f'<span class="ll-meter"><i style="width:{x.occupancy / x.max_occupancy:.0%};'
+            f'background:{tints[x.stage]}"></i></span>{x.occupancy}/{x.max_occupancy}',
+            escape(x.limited_by or "–"),
+        )
+        for x in launches
+    ]
+    return table(("Launch", "Blocks", "Threads", *registers, *memory, "Occupancy", "Limit"), rows)
+
+
+def _stage_table(plan: Plan, tints: dict[str, str]) -> str:
+    def cell(features: Any, space: str, kind: str) -> str:
+        count = features[f"num_{space}_mem_{kind}s_per_block"]
+        used = features[f"{space}_mem_{kind}_efficiency"]
+        return f"{units.amount(count)} <small>{used:.0%}</small>" if count else "–"
+
+    kinds = [(space, kind) for space in ("global", "shared") for kind in ("load", "store")]
+    rows = [
+        (
+            chip(stage, tints[stage]),
+            f"{features.num_threads_per_block:.0f} <small>{features.warp_lane_utilization:.0%}</small>",
+            *(cell(features, *kind) for kind in kinds),
+        )
+        for stage, features in plan.features.items()
+        if features.num_active_warps_per_block
+    ]
+    head = ("Stage", "Threads", *(f"{space.title()} {kind}s" for space, kind in kinds))
+    return table(head, rows) + hint(
+        "For one block. Loads and stores are in transactions; beside each count is the share of "
+        "its lanes or bytes that is used."
+    )
+
+
+def pressure_figure(launch: Resources, pressure: Pressure) -> Figure:
+    """Live registers along the kernel, under the counts at which a wave is lost."""
+    live, allocated = pressure.live, launch.registers or 0
+    stretch = math.ceil(len(live) / _MOST_POINTS)
+    places = [
+        max(range(start, min(start + stretch, len(live))), key=live.__getitem__)
+        for start in range(0, len(live), stretch)
+    ]
+    curve = {
+        "name": "live",
+        "x": places,
+        "y": [live[n] for n in places],
+        "mode": "lines",
+        "line": {"shape": "hv", "color": charts.ACCENT, "width": 1.5},
+        "fill": "tozeroy",
+        "fillcolor": "rgba(61, 139, 219, 0.15)",
+        "hovertext": [charts.label(f"{live[n]} live\n{pressure.instructions[n]}") for n in places],
+        "hoverinfo": "text",
+    }
+    steps = sorted((count, waves) for waves, count in launch.chip.register_steps().items())
+    top = 1.12 * next((count for count, _ in steps if count >= allocated), allocated)
+    steps = _legible([step for step in steps if step[0] <= top], top)
+    ends = [0, len(live)]
+    data = [curve, _level("allocated", ends, allocated, charts.BAD, "solid")]
+    data += [_level(f"{waves} waves", ends, count, charts.FAINT, "dot") for count, waves in steps]
+    notes = [_note(f"{waves} wave{'s' * (waves > 1)}", count, 1, "left") for count, waves in steps]
+    notes.append(_note(f"{allocated} allocated", allocated, 0, "left", charts.BAD, yanchor="top"))
+    x = charts.axis("instruction", range=ends, showgrid=False)
+    y = charts.axis("live VGPRs", range=[0, top], showgrid=False)
+    margin = {"l": 8, "r": 62, "t": 8, "b": 8}
+    return charts.figure(
+        data, x, y, height=_HEIGHT, annotations=notes, margin=margin, hovermode="x"
+    )
+
+
+def _legible(steps: list[tuple[int, int]], top: float) -> list[tuple[int, int]]:
+    """Of steps too close for their labels, the higher."""
+    kept: list[tuple[int, int]] = []
+    for step in reversed(steps):
+        if not kept or kept[-1][0] - step[0] > top / 10:
+            kept.append(step)
+    return kept
+
+
+def _level(name: str, ends: list[int], height: int, color: str, dash: str) -> dict[str, Any]:
+    line = {"color": color, "width": 1, "dash": dash}
+    return {
+        "name": name,
+        "x": ends,
+        "y": [height] * 2,
+        "mode": "lines",
+        "line": line,
+        "hoverinfo": "skip",
+    }
+
+
+def _note(text: str, y: int, x: int, side: str, color: str = charts.TEXT, **more: Any) -> Any:
+    place = {"xref": "paper", "x": x, "y": y, "xanchor": side, "showarrow": False}
+    return {"text": text, "font": {"color": color, "size": 10}} | place | more
+
+
+def ceilings_figure(launch: Resources) -> Figure:
+    """The occupancy that each resource alone would allow. The lowest is what the launch gets."""
+    size = math.prod(launch.threads)
+    ceilings = launch.chip.ceilings(size, launch.shared_bytes, launch.registers)
+    uses = {
+        "block size": f"{size} threads a block",
+        "shared memory": f"{units.size(launch.shared_bytes)} shared",
+        "registers": f"{launch.registers} registers",
+    }
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": list(ceilings.values()),
+        "y": [uses[name] for name in ceilings],
+        "text": list(map(str, ceilings.values())),
+        "marker": {
+            "color": [charts.BAD if x == launch.limited_by else charts.ACCENT for x in ceilings]
+        },
+        "hoverinfo": "skip",
+    }
+    x = charts.axis(
+        f"{launch.chip.wave_name} that each would allow", range=[0, launch.max_occupancy]
+    )
+    return charts.figure([bars], x, charts.axis(showgrid=False), height=60 + 24 * len(ceilings))
