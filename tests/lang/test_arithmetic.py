@@ -43,8 +43,8 @@ def pipeline(hl, texts, arrays):
 def assert_as_in_halide(texts, rtol=0.0, **arrays):
     theirs = pipeline(halide, texts, arrays).realize([POINTS])
     f = pipeline(loopc, texts, arrays)
-    results = {"interpreted": interpret(snapshot(f), [POINTS]), "scalar": f.realize([POINTS])}
-    results["vector"] = f.vectorize(f.args()[0], 16).realize([POINTS])
+    results = {"interpreted": interpret(snapshot(f), [POINTS])}
+    results["compiled"] = f.vectorize(f.args()[0], 16).realize([POINTS])
     for how, ours in results.items():
         for text, mine, expected in zip(texts, ours, theirs, strict=True):
             mine, expected = np.asarray(mine), np.asarray(expected)

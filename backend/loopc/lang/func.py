@@ -1,9 +1,8 @@
-"""Func: its definitions, and the directives that place and store it."""
+"""Func: its definitions, its stages, and the Funcs that directives make from it."""
 
 from collections.abc import Sequence
 from typing import Any, Self
 
-from loopc.ir.directives import MemoryType
 from loopc.ir.errors import HalideError
 from loopc.ir.ops import Op
 from loopc.ir.types import Type as Scalar
@@ -12,9 +11,10 @@ from loopc.lang.calls import Accumulation, FuncRef
 from loopc.lang.changes import touch
 from loopc.lang.definition import Definition
 from loopc.lang.expr import Expr, Operand, as_expr, constant, fits, is_int, walk
-from loopc.lang.loops import LoopLevel, Loops, loop_names
-from loopc.lang.missing import DEVICE_MEMORY, EXTERN, TRACING, lacking
-from loopc.lang.recording import Named, amount, member, unless
+from loopc.lang.loops import Loops
+from loopc.lang.missing import lacking
+from loopc.lang.placing import Placing
+from loopc.lang.recording import Named, member
 from loopc.lang.running import Runnable
 from loopc.lang.shapes import Declared, OutputImageParam
 from loopc.lang.tuples import Tuple, values_of
@@ -22,7 +22,7 @@ from loopc.lang.types import Type, public, scalar
 from loopc.lang.variables import RDom, RVar, Var, call_args, fill_placeholder, index_list, loop_name
 
 
-class Func(Named, Loops, Runnable):
+class Func(Named, Placing, Runnable):
     """A function over an infinite grid: `f[x, y] = value`, and then any updates.
 
     `Func(type, dimensions, name)` fixes its type beforehand, and `Func(image)` wraps an input.
@@ -251,87 +251,6 @@ class Func(Named, Loops, Runnable):
             found = found._made[0]
         return found
 
-    def _place(self, name: str, f: Any, var: Any, rvar: Any, level: Any) -> Self:
-        if level is None:
-            level = f if isinstance(f, LoopLevel) else LoopLevel(f, rvar if var is None else var)
-        return self._record(name, member(level, LoopLevel))
-
-    def compute_at(
-        self, f: Any = None, var: Any = None, *, rvar: Any = None, loop_level: Any = None
-    ) -> Self:
-        """Compute, in each step of the loop `var` of `f`, the region that the step needs."""
-        return self._place("compute_at", f, var, rvar, loop_level)
-
-    def store_at(
-        self, f: Any = None, var: Any = None, *, rvar: Any = None, loop_level: Any = None
-    ) -> Self:
-        """Keep values for a whole step of that loop, so that inner steps can reuse them."""
-        return self._place("store_at", f, var, rvar, loop_level)
-
-    def hoist_storage(
-        self, f: Any = None, var: Any = None, *, rvar: Any = None, loop_level: Any = None
-    ) -> Self:
-        """Allocate in that loop, and reuse the memory but not the values."""
-        return self._place("hoist_storage", f, var, rvar, loop_level)
-
-    def compute_root(self) -> Self:
-        """Compute all that is needed, once, before any consumer."""
-        return self._record("compute_root")
-
-    def compute_inline(self) -> Self:
-        """Put the definition in the place of each call. This is the default."""
-        return self._record("compute_inline")
-
-    def store_root(self) -> Self:
-        return self._record("store_root")
-
-    def hoist_storage_root(self) -> Self:
-        return self._record("hoist_storage_root")
-
-    def store_in(self, memory_type: MemoryType) -> Self:
-        return self._record("store_in", member(memory_type, MemoryType))
-
-    def _along(self, name: str, var: Var, *amounts: Any, rest: tuple[Any, ...] = ()) -> Self:
-        return self._record(name, loop_name(var), *(amount(a, name) for a in amounts), *rest)
-
-    def bound(self, var: Var, min: Any, extent: Any) -> Self:
-        """Compute exactly this range of `var`. It must cover what is needed."""
-        if min is None or (isinstance(min, Expr) and not min.defined()):
-            return self.bound_extent(var, extent)
-        return self._along("bound", var, min, extent)
-
-    def bound_extent(self, var: Var, extent: Any) -> Self:
-        return self._along("bound_extent", var, extent)
-
-    def align_bounds(self, var: Var, modulus: Any, remainder: Any = 0) -> Self:
-        """Widen the computed range until both ends are `remainder` past a multiple."""
-        rest = () if is_int(remainder) and remainder == 0 else (remainder,)
-        return self._along("align_bounds", var, modulus, *rest)
-
-    def align_extent(self, var: Var, modulus: Any) -> Self:
-        return self._along("align_extent", var, modulus)
-
-    def bound_storage(self, dim: Var, bound: Any) -> Self:
-        return self._along("bound_storage", dim, bound)
-
-    def align_storage(self, dim: Var, alignment: Any) -> Self:
-        """Pad the buffer's extent in `dim` to a multiple of `alignment`."""
-        return self._along("align_storage", dim, alignment)
-
-    def fold_storage(self, dim: Var, extent: Any, fold_forward: bool = True) -> Self:
-        """Store `dim` in a ring of `extent` places."""
-        return self._along("fold_storage", dim, extent, rest=unless(bool(fold_forward), True))
-
-    def reorder_storage(self, *variables: Any, dims: Sequence[Var] = ()) -> Self:
-        """Lay the buffer out with these dimensions in this order, innermost first."""
-        return self._record("reorder_storage", *loop_names(variables or dims))
-
-    def trace_stores(self) -> Self:
-        return self._record("trace_stores")
-
-    def trace_loads(self) -> Self:
-        return self._record("trace_loads")
-
     def in_(self, consumers: Any = None) -> "Func":
         """A Func that copies this one, for `consumers` or for all of them to call instead."""
         return wrapper(self._checked(), "in_", consumers)
@@ -339,15 +258,6 @@ class Func(Named, Loops, Runnable):
     def clone_in(self, consumers: Any) -> "Func":
         """A Func with the same definitions and its own schedule, for `consumers` to call."""
         return wrapper(self._checked(), "clone_in", consumers or [])
-
-    async_ = lacking("async_", "Use `parallel` on a loop around both stages.")
-    ring_buffer = lacking("ring_buffer", "Use `fold_storage`.")
-    memoize = lacking("memoize", "Realize the Func once, and pass its Buffer as an input.")
-    define_extern = extern_function_name = lacking("extern stages", EXTERN)
-    copy_to_device = copy_to_host = lacking("copy_to_device and copy_to_host", DEVICE_MEMORY)
-    trace_realizations = lacking("trace_realizations", TRACING)
-    add_trace_tag = lacking("add_trace_tag", TRACING)
-    debug_to_file = lacking("debug_to_file", TRACING)
 
     def __repr__(self) -> str:
         return f"<loopc.Func {self._name!r}>"
