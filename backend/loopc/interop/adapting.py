@@ -7,6 +7,7 @@ every size at once, and its default tails compute past the end of a small or une
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 from loopc.interop.extents import open_extents
 from loopc.ir.algorithm import Algorithm, StageId
@@ -14,6 +15,7 @@ from loopc.ir.directives import Directive, LoopKind, Partition, TailStrategy
 from loopc.ir.expr import Expr, evaluate, walk
 from loopc.ir.layout import Sizes
 from loopc.ir.ops import Op
+from loopc.schedule import factors
 from loopc.schedule.canonical import canonical
 from loopc.schedule.forms import arguments, roles, without_tail
 from loopc.schedule.loops import SUFFIXES, Change, ends
@@ -23,6 +25,7 @@ from loopc.schedule.resolved import Resolved, Split
 from loopc.schedule.text import factor_text
 
 _SHIFTING = (TailStrategy.ShiftInwards, TailStrategy.ShiftInwardsAndBlend)
+_FIXED = (LoopKind.VECTOR, LoopKind.UNROLLED)  # Halide needs their extents to be constants
 _SAFE = (TailStrategy.GuardWithIf, TailStrategy.Predicate)
 #: Halide takes these only for a stage's one split, and only if none of its loops is parallel.
 _DELICATE = (
@@ -46,6 +49,11 @@ class Adapted:
         self.resolved, self.sizes = resolved, sizes
         self.tight = _tight_funcs(resolved)
         self.named = {name for directive in directives for name in arguments(directive, "vh")}
+        fusions = [d for d in directives if d.name == "compute_with"]
+        hosts = (d.args[0] for d in fusions)
+        self.fused = {d.stage for d in fusions} | {
+            StageId(h) if isinstance(h, str) else h for h in hosts
+        }
         self.limits: dict[str, None] = {}
         replay = Replay.of(algorithm, (), algorithm.functions)
         adapted: list[Directive] = []
@@ -68,6 +76,7 @@ class Adapted:
             # Halide reorders floats unasked, and fails if it finds no way to partition a loop.
             needless = name == "atomic" and not _runs_at_once(self.resolved, stage)
             insists = name.startswith("always_") or Partition.Always in directive.args
+            needless = needless or (name.startswith("reorder") and len(directive.args) < 2)
             return [] if needless or insists else [directive]
         loops = replay.drafts[stage.func].stage(stage)
         earlier, pure = [*loops.changes], {dim.name for dim in loops.dims if not dim.reduction}
@@ -76,15 +85,38 @@ class Adapted:
         uneven = [split for split in splits if split.old in pure and not divides(split, earlier)]
         args, tail = without_tail(directive)
         tail = self._tail(stage, uneven, tail)
+        if any(self._needs_constant(stage, split) for split in splits):
+            args = tuple(map(self._value, args))
         ending = () if tail is TailStrategy.Auto else (tail,)
         old, inner = splits[0].old, splits[0].inner
-        if name not in SUFFIXES or inner not in self.named:
+        if name not in SUFFIXES or not (inner in self.named or stage in self.fused):
             return [replace(directive, args=(*args, *ending))]
-        # Halide gives the inner loop of a short form no name that could be referred to.
+        # Halide gives the inner loop of a short form a name that nothing else can match.
         return [
             Directive(stage, "split", (old, old, inner, args[1], *ending)),
             Directive(stage, name, (old if name == "parallel" else inner,)),
         ]
+
+    def _needs_constant(self, stage: StageId, split: Split) -> bool:
+        schedule = self.resolved.funcs.get(stage.func)
+        dims = schedule.stages[stage.number].dims if schedule else ()
+        return any(dim.name == split.inner and dim.kind in _FIXED for dim in dims)
+
+    def _value(self, arg: Any) -> Any:
+        """A factor as the number that it is at these sizes. Any factor gives the same answer."""
+
+        def leaf(e: Expr) -> Any:
+            if e.op is Op.PARAM:
+                return self.sizes.parameters[e.value]
+            name, place, what = e.value
+            layout = self.sizes.inputs.get(name) or self.sizes.outputs[name][0]
+            return getattr(layout, f"{what}s")[place]
+
+        if type(arg) is tuple:
+            return tuple(map(self._value, arg))
+        if not isinstance(arg, Expr):
+            return arg
+        return evaluate(factors.bind(arg, self.resolved.algorithm), leaf)
 
     def _tail(self, stage: StageId, uneven: list[Split], tail: TailStrategy) -> TailStrategy:
         """A tail that the user chose stays if it surely works in Halide at these sizes."""
@@ -187,7 +219,7 @@ def _constant_extents(resolved: Resolved, sizes: Sizes) -> Iterator[tuple[Direct
     for name, function in algorithm.functions.items():
         for stage, schedule in zip(function.stages, resolved.funcs[name].stages, strict=True):
             for dim in schedule.dims:
-                if dim.kind not in (LoopKind.VECTOR, LoopKind.UNROLLED):
+                if dim.kind not in _FIXED:
                     continue
                 for func, var in open_extents(resolved, stage, dim.name):
                     layout, place = (

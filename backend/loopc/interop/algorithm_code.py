@@ -8,6 +8,7 @@ import numpy as np
 
 from loopc.interop.dialects import type_text
 from loopc.interop.identifiers import Identifiers
+from loopc.interop.naming import is_unnamed
 from loopc.ir.algorithm import Algorithm, Definition, Dimension, Function
 from loopc.ir.expr import TRUE, Expr, walk
 from loopc.ir.ops import Op
@@ -49,7 +50,9 @@ class AlgorithmCode:
             self.name(name)
         self._arguments()
         variables = dict.fromkeys(arg for f in algorithm.functions.values() for arg in f.args)
-        self.lines += (f"{self._var(v)} = hl.Var({self._label(v)})" for v in variables)
+        for var in variables:
+            label = "" if halide and is_unnamed(var) else self._label(var)
+            self.lines.append(f"{self._var(var)} = hl.Var({label})")
         for name in algorithm.outputs:
             self._declare(algorithm.functions[name])
         for function in algorithm.functions.values():

@@ -170,6 +170,7 @@ class Imported:
                 "pipeline that lies before or after it."
             ) from None
         args = tuple(map(self.namer.loop, record.args))
+        definitions = tuple(_unguarded(record.name, definition) for definition in definitions)
         return Function(record.name, args, definitions, label in _SUFFIXES, label=label)
 
     def _definition(self, record: Record) -> Definition:
@@ -182,7 +183,7 @@ class Imported:
                 Axis(self._rvars[a.var], translate(a.min, self), translate(a.extent, self))
                 for a in axes
             ),
-            translate(record.predicate, self) if axes and record.predicate else TRUE,
+            translate(record.predicate, self) if record.predicate else TRUE,
         )
         self._rvars = {}
         ends = (e for axis in definition.rvars for e in (axis.min, axis.extent))
@@ -227,16 +228,15 @@ class Imported:
         """The input, if this is just the Func that Halide puts before an ImageParam or Buffer."""
         (first, *updates), record = function.definitions, self.records[function.name]
         value = first.values[0]
-        if updates or len(first.values) > 1 or value.op is not Op.READ or value.args != first.args:
+        if updates or len(first.values) > 1 or value.op not in (Op.READ, Op.CALL):
             return None
-        placed = self._scheduled and record.schedule.compute.var
-        own = function.label == f"{value.value}_im"
-        unwrapped = function.label == "lambda" and not record.schedule.wrappers
-        return (
-            value.value
-            if (own or unwrapped) and not placed and function.name not in self.outputs
-            else None
-        )
+        image = value.value if value.op is Op.READ else self.names.get(value.value[0])
+        if image is None or value.args != first.args or function.name in self.outputs:
+            return None
+        if self._scheduled and record.schedule.compute.var:
+            return None
+        is_lambda = function.label == "lambda" and not record.schedule.wrappers
+        return str(image) if is_lambda or function.label == f"{image}_im" else None
 
     def algorithm(self) -> Algorithm:
         """Call this last: reading a schedule can bring in more Params."""
@@ -274,6 +274,17 @@ class Imported:
         return Definition(
             tuple(rest[: len(old.args)]), tuple(rest[len(old.args) :]), axes, predicate
         )
+
+
+def _unguarded(name: str, definition: Definition) -> Definition:
+    """`rfactor` can leave a predicate with no RDom to belong to. A select says the same."""
+    if definition.rvars or definition.predicate is TRUE:
+        return definition
+    values = []
+    for place, value in enumerate(definition.values):
+        old = node(Op.CALL, value.type, definition.args, (name, place))
+        values.append(node(Op.SELECT, value.type, (definition.predicate, value, old)))
+    return Definition(definition.args, tuple(values))
 
 
 def number(e: Expr | None) -> Any:

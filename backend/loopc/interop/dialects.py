@@ -43,7 +43,7 @@ def find_funcs(out):
         return f"{name} = {value}"
 
     def variable(self, kind: str, name: str, label: str) -> str:
-        return f"{name} = hl.{kind}({self.string(label)})"
+        return f"{name} = hl.{kind}({label and self.string(label)})"
 
     def find(self, label: str, nth: int) -> str:
         return f"funcs[{self.string(label)}][{nth}]"
@@ -93,7 +93,7 @@ inline std::map<std::string, std::vector<Halide::Func>> find_funcs(Halide::Pipel
         return f"{kind} {name} = {value};"
 
     def variable(self, kind: str, name: str, label: str) -> str:
-        return f"{kind} {name}({self.string(label)});"
+        return f"{kind} {name}({self.string(label)});" if label else f"{kind} {name};"
 
     def find(self, label: str, nth: int) -> str:
         return f"funcs.at({self.string(label)}).at({nth})"

@@ -1,6 +1,5 @@
 """Write the body of `apply_schedule` for Halide: find the Funcs and Vars, and direct them."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import Enum
@@ -9,6 +8,7 @@ from typing import Any
 
 from loopc.interop.dialects import Python, type_text
 from loopc.interop.identifiers import Identifiers
+from loopc.interop.naming import is_unnamed
 from loopc.ir.algorithm import Algorithm, StageId
 from loopc.ir.directives import OUTERMOST, Directive
 from loopc.ir.errors import HalideError
@@ -23,6 +23,7 @@ from loopc.schedule.resolve import Replay
 from loopc.schedule.resolved import Dim
 from loopc.schedule.text import CASTS, factor_text
 
+_REDUCTIONS = ("sum", "product", "minimum", "maximum", "argmin", "argmax")
 _CAST_TYPES = {name: type_ for type_, name in CASTS.items()}
 
 
@@ -86,7 +87,7 @@ class ScheduleCode:
         touched = {d.stage for d in directives if d.name not in OF_FUNCS}
         for func in dict.fromkeys(d.stage.func for d in directives if d.stage in touched):
             for stage in self.final.drafts[func].function.stages[1:]:
-                if stage not in touched:
+                if stage not in touched and func not in self.made_from:
                     yield from self.dialect.chain(self._stage(stage), [".unscheduled()"])
 
     def _root(self, stage: StageId) -> StageId:
@@ -127,20 +128,29 @@ class ScheduleCode:
         rvars = [axis.name for axis in function.definitions[root.number].rvars] if function else []
         kind = "RVar" if dim.reduction else "Var"
         own = dim.reduction and dim.name in rvars
-        key = (kind, dim.name, root if own else None)
+        is_arg = function is not None and not dim.reduction and dim.name in function.args
+        private = is_arg and self._stands_for_rvar(root.func, dim.name)
+        key = (kind, dim.name, root if own else root.func if private else None)
         if key in self.names:
             return self.names.of(key, dim.name)
         variable = self.names.of(key, dim.name)
         if own:  # Halide's names for RVars, and for unnamed Vars, change from run to run
             value = f"{self._func(root.func)}.rvars({root.number - 1})[{rvars.index(dim.name)}]"
-        elif function and dim.name in function.args and re.fullmatch(r"v\d+", dim.name):
+        elif function and is_arg and (private or is_unnamed(dim.name)):
             value = f"{self._func(root.func)}.args()[{function.args.index(dim.name)}]"
         else:
             label = variable if dim.reduction else dim.name.replace(".", "_")
+            label = "" if is_unnamed(label) else label  # Halide may use such a name itself
             self.var_lines.append(self.dialect.variable(kind, variable, label))
             return variable
         self.var_lines.append(self.dialect.declare(kind, variable, value))
         return variable
+
+    def _stands_for_rvar(self, func: str, var: str) -> bool:
+        """Whether a Var is one that `sum` and its like made, for an RVar of the caller."""
+        functions = self.algorithm.functions
+        callers = (functions[name].args for name in self.algorithm.consumers[func])
+        return functions[func].label in _REDUCTIONS and not any(var in args for args in callers)
 
     def _method(self, directive: Directive, replay: Replay) -> str:
         """The text of one call. Whether a name is a Var or an RVar depends on the loops so far."""
@@ -174,8 +184,7 @@ class ScheduleCode:
             texts = list(map(text, "vd", directive.args[0][0]))
         else:
             texts = list(map(text, roles(directive), directive.args))
-        listed = directive.name in ("never_partition", "always_partition")
-        if listed or (directive.name.startswith("reorder") and len(texts) < 2):
+        if directive.name in ("never_partition", "always_partition"):
             texts = [self.dialect.group(texts)]
         return f".{self.dialect.method(directive.name)}({', '.join(texts)})"
 

@@ -55,6 +55,8 @@ def _operation(value: Expr, old: Expr, tainted: set[Expr]) -> Op | None:
         ops = {found[arg] for arg in inner}
         if e is old:
             ops = {_KEEP}
+        elif e.op in (Op.LT, Op.LE) and e is not value:
+            ops = {e.op}  # which only a select that picks the least or greatest may use
         elif e.op is Op.SELECT and e.args[0] not in tainted and len(inner) == 2:
             pass  # select(c, f + a, f) is f + select(c, a, 0)
         elif e.op is Op.SELECT and (extreme := _extreme(e, old, tainted)):

@@ -14,9 +14,17 @@ from loopc.ir.errors import ScheduleError
 from loopc.ir.expr import Expr, evaluate
 from loopc.schedule.associativity import monoid_of
 from loopc.schedule.dependences import check_order
+from loopc.schedule.fusion import mismatch
 from loopc.schedule.levels import Nest
 from loopc.schedule.loops import Change, ends, legal_tails
-from loopc.schedule.resolved import INLINE, FuncSchedule, Level, Resolved, StageSchedule
+from loopc.schedule.resolved import (
+    INLINE,
+    ComputeWith,
+    FuncSchedule,
+    Level,
+    Resolved,
+    StageSchedule,
+)
 
 CPU_KINDS = (LoopKind.SERIAL, LoopKind.PARALLEL, LoopKind.VECTOR, LoopKind.UNROLLED)
 
@@ -120,11 +128,24 @@ class Choices:
             check_order(
                 self.algorithm.functions[stage.func], stage.number, schedule, {}, self.constant
             )
-            if stage.func in self._hosts:
-                _nest(self.algorithm, self.funcs | {stage.func: replace(own, stages=stages)})
+            funcs = self.funcs | {stage.func: replace(own, stages=stages)}
+            for child, fusion in self._fusions:
+                if reason := mismatch(funcs, child, fusion.parent, fusion.var):
+                    return f"{child} is computed with {fusion.parent}, so {reason}"
+            if self._fusions or stage.func in self._hosts:
+                _nest(self.algorithm, funcs)
         except ScheduleError as error:
             return str(error)
         return None
+
+    @cached_property
+    def _fusions(self) -> list[tuple[StageId, ComputeWith]]:
+        return [
+            (StageId(name, number), stage.compute_with)
+            for name, schedule in self.funcs.items()
+            for number, stage in enumerate(schedule.stages)
+            if stage.compute_with
+        ]
 
     def _stage(self, stage: StageId) -> StageSchedule:
         return self.funcs[stage.func].stages[stage.number]

@@ -23,7 +23,7 @@ def check_fusions(
         stage = directive.stage
         fusion = funcs[stage.func].stages[stage.number].compute_with
         assert fusion is not None
-        if reason := _mismatch(funcs, stage, fusion.parent, fusion.var):
+        if reason := mismatch(funcs, stage, fusion.parent, fusion.var):
             raise blame(directive, reason)
         leader = fusion.parent
         while leader in joined:
@@ -43,9 +43,10 @@ def check_fusions(
             raise blame(directive, "the stages of a Func would no longer run in their order.")
 
 
-def _mismatch(
+def mismatch(
     funcs: Mapping[str, FuncSchedule], stage: StageId, parent: StageId, var: str
 ) -> str | None:
+    """Why `stage` cannot share the loops of `parent` down to `var`, or None."""
     if parent.func not in funcs:
         return unknown_func(parent.func, funcs)
     if parent.func == stage.func:

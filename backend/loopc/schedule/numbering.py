@@ -8,7 +8,7 @@ from loopc.ir.algorithm import Algorithm, Function
 from loopc.schedule.wrappers import sources
 
 #: Matches the counter that Halide adds to a name. Replace it with group 1.
-COUNTER = r"^(?:f\d+|(lambda)_\d+)$|\$\d+$|_\d+(?=_intm)"
+COUNTER = r"^(?:f\d+|(lambda)_\d+)$|\$\d+$|[$_]\d+(?=_intm)"
 
 #: The end of our name for a boundary condition's Func, and Halide's whole name for it.
 BOUNDARIES = {
@@ -48,10 +48,13 @@ def halide_order(algorithm: Algorithm, *, as_written: bool = True) -> list[Entry
         for source in sources(function):
             if source in entries:
                 called.append(entries[source])
-            elif not (as_written and algorithm.inputs[source].embedded):
-                called.append(Entry(source, f"{source}_im", True))
-            elif function.boundary:
-                called.append(Entry(name, "lambda", True))
+                continue
+            is_buffer = as_written and algorithm.inputs[source].embedded
+            reader = [] if is_buffer else [Entry(source, f"{source}_im", True)]
+            if as_written and function.boundary:
+                calls[wrapped := Entry(name, "lambda", True)] = reader
+                reader = [wrapped]
+            called += reader
         if as_written and function.boundary and str(function.label).endswith("_padded"):
             calls[clamped := Entry(name, "repeat_edge", True)] = called
             called = [clamped]

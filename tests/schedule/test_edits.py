@@ -1,0 +1,169 @@
+"""Legal choices, and the edits that take them."""
+
+import contextlib
+import random
+
+import pytest
+
+import loopc as hl
+from loopc import Schedule
+from loopc._tooling import (
+    INLINE,
+    ROOT,
+    Choices,
+    Level,
+    LoopKind,
+    StageId,
+    edits,
+    level_text,
+    resolve,
+    snapshot,
+    stage_graph,
+)
+from support.generator import random_case
+
+OUT = StageId("out")
+TUNED = """\
+out.split(y, yo, yi, 8).parallel(yo).vectorize(x, 4)
+rows.store_at(out, yo).compute_at(out, yi)
+"""
+
+
+def test_choices_of_level_and_kind(blur, resolved):
+    choices = Choices(resolved(blur, TUNED))
+    assert [*map(level_text, choices.compute_levels("rows"))] == [
+        "root",
+        "out.yo",
+        "out.yi",
+        "out.x",
+        "inline",
+    ]
+    assert [*map(level_text, choices.store_levels("rows"))] == ["out.yo", "out.yi"]
+    assert choices.compute_levels("out") == [ROOT]
+    assert [loop.name for loop in choices.loops(OUT)] == ["yo", "yi", "x", "x_vec"]
+    kinds = choices.kinds(OUT, "yi")
+    assert [kind for kind in kinds if not kinds[kind]] == [LoopKind.SERIAL, LoopKind.UNROLLED]
+    assert "would race" in kinds[LoopKind.PARALLEL]
+
+
+def test_choices_for_a_reduction_loop(matmul, resolved):
+    choices, stage = Choices(resolved(matmul, "acc.compute_root()")), StageId("acc", 1)
+    assert "rfactor" in choices.kinds(stage, "k.x")[LoopKind.PARALLEL]
+    assert choices.moves(stage, "k.x") == {1: None, -1: "k.x is already innermost."}
+    assert choices.can_rfactor(stage)
+    assert hl.TailStrategy.RoundUp not in choices.loops(stage)[-1].tails
+
+
+def test_the_stage_graph_has_inputs_and_made_funcs(blur, resolved):
+    graph = stage_graph(resolved(blur, "copy = rows.in_(out)"))
+    columns = {name: node.column for name, node in graph.items()}
+    assert columns == {"src": 0, "src_edge": 1, "rows": 2, "copy": 3, "out": 4}
+
+
+@pytest.mark.parametrize(
+    ("edit", "out", "rows"),
+    [
+        (
+            lambda *s: edits.set_split(*s, OUT, "yi", factor=16),
+            "split(y, yo, yi, 16).parallel(yo).vectorize(x, 4)",
+            None,
+        ),
+        (
+            lambda *s: edits.set_kind(*s, OUT, "x", LoopKind.VECTOR, 8),
+            "split(y, yo, yi, 8).parallel(yo).vectorize(x, 8)",
+            None,
+        ),
+        (
+            lambda *s: edits.set_kind(*s, OUT, "x_vec", LoopKind.UNROLLED),
+            "split(y, yo, yi, 8).parallel(yo).unroll(x, 4)",
+            None,
+        ),
+        (
+            lambda *s: edits.set_kind(*s, OUT, "x_vec", LoopKind.SERIAL),
+            "split(y, yo, yi, 8).parallel(yo)",
+            None,
+        ),
+        (
+            lambda *s: edits.undo(*s, OUT, "yi"),
+            "parallel(y).vectorize(x, 4)",
+            "store_at(out, y).compute_at(out, y)",
+        ),
+        (
+            lambda *s: edits.fuse(*s, OUT, "yi", "yo"),
+            "split(y, yo, yi, 8).fuse(yi, yo, yi_yo).parallel(yi_yo).vectorize(x, 4)",
+            "store_at(out, yi_yo).compute_at(out, yi_yo)",
+        ),
+        (lambda *s: edits.set_store(*s, "rows", Level("out", "yi")), None, "compute_at(out, yi)"),
+        (lambda *s: edits.set_compute(*s, "rows", INLINE), None, ""),
+        (
+            lambda a, s: edits.mended(a, edits.set_compute(a, s, "rows", ROOT)),
+            None,
+            "compute_root()",
+        ),
+        (
+            lambda a, s: edits.mended(a, edits.set_compute(a, s, "rows", Level("out", "x_vec"))),
+            None,
+            "store_at(out, yo).compute_at(out, x)",
+        ),
+        (
+            lambda *s: edits.with_funcs(
+                *s, ["rows"], Schedule.parse("rows.compute_root()\nout.unroll(x, 2)")
+            ),
+            None,
+            "compute_root()",
+        ),
+    ],
+)
+def test_an_edit_rewrites_only_what_it_must(blur, edit, out, rows):
+    before = TUNED.splitlines()
+    expected = [
+        before[0] if out is None else f"out.{out}",
+        before[1] if rows is None else rows and f"rows.{rows}",
+    ]
+    edited = edit(snapshot(blur).algorithm, Schedule.parse(TUNED))
+    assert str(edited).splitlines()[1:] == [line for line in expected if line]
+
+
+def test_an_edit_and_its_inverse_leave_no_trace(blur):
+    algorithm = snapshot(blur).algorithm
+    tiled = edits.tile(algorithm, Schedule(), OUT, ("x", "y"), (8, 4))
+    assert tiled == Schedule.parse("out.tile(x, y, xo, yo, xi, yi, 8, 4)")
+    assert edits.move(algorithm, edits.move(algorithm, tiled, OUT, "xi", 2), OUT, "xi", -2) == tiled
+    assert edits.undo(algorithm, edits.undo(algorithm, tiled, OUT, "yi"), OUT, "xi") == Schedule()
+
+
+def test_removing_an_rfactor_removes_the_schedule_of_its_func(matmul):
+    schedule = Schedule.parse("part = acc.update(0).rfactor(k.x, u)\npart.compute_root()")
+    assert edits.remove(snapshot(matmul).algorithm, schedule, 0) == Schedule()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_offered_choices_are_legal_and_respelling_keeps_the_loops(seed):
+    case, rng = random_case(seed), random.Random(seed)
+    algorithm = snapshot(case.define()["out"]).algorithm
+    schedule = edits.mended(algorithm, case.schedule)
+    for _ in range(8):
+        before = resolve(algorithm, schedule.directives)
+        choices = Choices(before)
+        func = rng.choice(list(before.funcs))
+        stage = rng.choice(before.algorithm.functions[func].stages)
+        level = rng.choice(choices.compute_levels(func))
+        moved = edits.mended(algorithm, edits.set_compute(algorithm, schedule, func, level))
+        assert resolve(algorithm, moved.directives).funcs[func].compute == level
+        if not (loops := choices.loops(stage)):
+            schedule = moved
+            continue
+        loop = rng.choice(loops)
+        same = resolve(algorithm, edits.move(algorithm, schedule, stage, loop.name, 0).directives)
+        assert (
+            same.funcs[func].stages[stage.number].dims
+            == before.funcs[func].stages[stage.number].dims
+        )
+        options = [edits.split(algorithm, schedule, stage, loop.name, 3, rng.choice(loop.tails))]
+        with contextlib.suppress(hl.HalideError):  # the loop may come from no change
+            options.append(edits.undo(algorithm, schedule, stage, loop.name))
+        for kind, objection in choices.kinds(stage, loop.name).items():
+            if objection is None and not loop.name.endswith(("_vec", "_unr")):
+                options.append(edits.set_kind(algorithm, schedule, stage, loop.name, kind))
+                resolve(algorithm, options[-1].directives)
+        schedule = edits.mended(algorithm, rng.choice(options))
