@@ -95,3 +95,16 @@ def test_stages_that_differ_only_in_name_share_their_code():
     plan = hl.lower(out, [8], "a.compute_root()\nb.compute_root()")
     first, second, last = (unit(step, plan.target).key for step in plan.program.steps)
     assert first == second != last
+
+
+@pytest.mark.parametrize(
+    "schedule", ["", "out.update(0).vectorize(x, 8)", "out.update(0).reorder(x, r.x).vectorize(x)"]
+)
+def test_a_scan_that_is_carried_in_a_register(schedule):
+    data = np.arange(160, dtype=np.int32).reshape(20, 8)
+    out, r = hl.Func("out"), hl.RDom([(1, 19)], "r")
+    out[x, y] = hl.Buffer(data, name="src")[x, y]
+    out[x, r.x] += out[x, r.x - 1]
+    kernel = hl.lower(out, [8, 20], schedule).compile()
+    assert "alloca [1 x i32]" in kernel.llvm_ir or "alloca [8 x i32]" in kernel.llvm_ir
+    np.testing.assert_array_equal(kernel(), data.cumsum(axis=0))

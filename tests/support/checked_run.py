@@ -60,8 +60,10 @@ class CheckedRun:
     def block(self, block):
         for s in block:
             if isinstance(s, Store):
-                *point, value = self.values(s.index + s.values, in_range=True)
-                self.buffers[s.storages[0]][1][self.offset(s.storages[0], point)] = value
+                point = self.values(s.index, in_range=True)
+                for n, value in enumerate(self.values(s.values, in_range=True)):
+                    at = self.offset(s.storages[n], point[n:] if self.flat else point)
+                    self.buffers[s.storages[n]][1][at] = value
             elif isinstance(s, For):
                 start, extent = self.values((s.min, s.extent))
                 counters = range(start, start + extent)

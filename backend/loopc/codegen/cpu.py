@@ -17,6 +17,7 @@ from loopc.codegen.passes.narrow import narrow
 from loopc.codegen.passes.partition import partition
 from loopc.codegen.passes.phases import split_phases
 from loopc.codegen.passes.registers import promote
+from loopc.codegen.passes.scans import carry_scans
 from loopc.codegen.passes.unroll import unroll
 from loopc.ir.directives import MemoryType
 from loopc.ir.expr import Expr
@@ -63,7 +64,7 @@ def unit(step: Produce, target: Target) -> Unit:
 
 def optimized(block: Block, target: Target) -> Block:
     block = narrow(flatten(block, fma=target.machine.fma))
-    return promote(split_phases(unroll(partition(block))))
+    return carry_scans(promote(split_phases(unroll(partition(block)))))
 
 
 def _numbered(step: Produce, events: tuple[Event, ...]) -> Statement:
