@@ -41,6 +41,18 @@ def test_a_sum_of_five_thousand_terms():
     assert np.asarray(out.realize([8])).tolist() == [array[n : n + 5000].sum() for n in range(8)]
 
 
+@pytest.mark.parametrize("schedule", ["", "out.vectorize(x, 4)"])
+@pytest.mark.parametrize("step", ["(3 * e + 1) // 2 % 100", "table[e]"])
+def test_coordinates_nested_hundreds_deep(step, schedule):
+    array = np.random.default_rng(0).permutation(256).astype(np.uint8)
+    table, e, expected, out = hl.Buffer(array), x, np.arange(8), hl.Func("out")
+    for _ in range(200):
+        e = eval(step, {"e": e, "table": table})
+        expected = eval(step, {"e": expected, "table": array})
+    out[x] = table[e]
+    assert hl.lower(out, [8], schedule).compile()().tolist() == array[expected].tolist()
+
+
 def test_an_expression_that_doubles_two_hundred_times_is_not_written_out():
     e = hl.u32(x)
     for _ in range(200):

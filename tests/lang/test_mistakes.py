@@ -37,6 +37,7 @@ f[x, y] = x + y
         ("f[x + 1, y] = 0", "uses the Var x"),
         ("f[x, y] += 0.5", "f holds int32, but this definition gives float32"),
         ("f[x, y] += r + s.x", "uses two RDoms"),
+        ("v = hl.Var('r.x'); g[v] += r", "a Var and an RVar that are both r.x"),
         ("f[x, y] += s", "cannot stand for one variable"),
         ("f[x, y] += r.y", "none at index 1"),
         ("f[x, y] += hl.RVar('ri')", "belongs to no RDom"),

@@ -52,7 +52,9 @@ class FuncRef(Values):
         self._calls: list[Expr] | None = None
 
     def _values(self) -> list[Expr]:
-        if self._calls is None:
+        if self._calls is None and hasattr(origin := self._func._origin(), "_read"):
+            self._calls = [origin._read(self._args)]  # a wrapper of an input has its values
+        elif self._calls is None:
             func = self._func._callee()
             args = call_args(self._args, func.dimensions(), func.name())
             self._calls = [make(Op.CALL, t, args, (func, n)) for n, t in enumerate(func._scalars)]

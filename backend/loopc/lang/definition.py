@@ -90,6 +90,8 @@ class Definition:
                     f"{own[place]}. A Var must keep its place: {name}[{', '.join(own)}]."
                 )
         self._check_bound(name, list(pure.values()))
+        if clash := next((r.name() for r in self.rvars if r.name() in own), None):
+            raise HalideError(f"{name} has a Var and an RVar that are both {clash}. Rename one.")
         for e in self.nodes:
             if e.op is Op.CALL and e.value[0] is func:
                 for place, var in pure.items():

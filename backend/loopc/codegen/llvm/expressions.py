@@ -8,10 +8,13 @@ from loopc.codegen.llvm.lanes import spread
 from loopc.codegen.llvm.memory import Memory
 from loopc.codegen.llvm.operations import Operations, element_type, saturating_addends
 from loopc.ir import index
-from loopc.ir.expr import Expr
+from loopc.ir.expr import Expr, walk
 from loopc.ir.ops import Op
 from loopc.ir.program import Storage
 from loopc.ir.types import INDEX
+
+#: Offsets within offsets are taken apart by recursion, down to this depth.
+_MOST_NESTED = 12
 
 
 class Expressions:
@@ -23,6 +26,7 @@ class Expressions:
         self.memory = Memory(function, given, self.value)
         self.counters: dict[int, Value] = {}
         self._values: dict[Expr, Value] = {}
+        self._nesting = 0
 
     @contextmanager
     def vector_loop(self, depth: int, lanes: int) -> Iterator[None]:
@@ -39,9 +43,11 @@ class Expressions:
 
     def values(self, roots: Sequence[Expr]) -> list[Value]:
         known = self._values
-        for e in self._needed(roots):
+        self._nesting += 1
+        for e in self._needed(roots) if self._nesting < _MOST_NESTED else self._all(roots):
             if e not in known:
                 known[e] = self._make(e)
+        self._nesting -= 1
         return [known[root] for root in roots]
 
     def value(self, e: Expr) -> Value:
@@ -62,6 +68,10 @@ class Expressions:
                 if e.op is not Op.LOAD and e.op is not Op.LINEAR:
                     stack += [(a, False) for a in reversed(e.args)]
         return order
+
+    def _all(self, roots: Sequence[Expr]) -> list[Expr]:
+        """Every operand, even those that an offset might not need, so that no call nests deeper."""
+        return walk(roots, lambda e: e not in self._values)
 
     def widened(self, e: Expr) -> Value:
         """The value as a vector, whether or not it varies."""

@@ -10,7 +10,7 @@ from typing import Any
 from loopc.codegen.llvm.function import Function, Value, constant, scalar_type, vector_type
 from loopc.codegen.llvm.lanes import Spread, clamped_ramp, spread
 from loopc.ir import index
-from loopc.ir.expr import Expr
+from loopc.ir.expr import MEMORY, Expr
 from loopc.ir.ops import Op
 from loopc.ir.program import Storage
 
@@ -20,6 +20,10 @@ _SHUFFLED_STRIDE = 4
 
 def stored_type(storage: Storage) -> str:
     return "i8" if storage.type.bits == 1 else scalar_type(storage.type)
+
+
+def _is_chained(load: Expr) -> bool:
+    return bool(load.args[0].uses & MEMORY)
 
 
 class Memory:
@@ -104,7 +108,7 @@ class Memory:
     def _each_lane(self, offset: Expr) -> list[Value]:
         """An offset that is itself just loaded comes faster from memory than out of a register."""
         load = offset.args[0] if offset.op is Op.CAST else offset
-        if load.op is Op.LOAD and load.type.code in ("int", "uint"):
+        if load.op is Op.LOAD and load.type.code in ("int", "uint") and not _is_chained(load):
             where = spread(load.args[0], self.bit, self.lanes)
             self.flush(load.value)
             lanes = [self._read(load.value, p, 0) for p in self._lane_pointers(load.value, where)]

@@ -27,6 +27,8 @@ _SMALL_BODY = 40
 _NARROW_TILE = 16
 #: A body with more operations than this is not copied.
 _LARGEST_BODY = 4000
+#: Each choice is bounded by itself, so choices within choices take quadratic time.
+_MOST_NESTED = 64
 #: Added to a loop's depth for the counter that tells its two edges apart.
 _EDGE_DEPTH = 256
 _WRITTEN_OUT = (LoopKind.VECTOR, LoopKind.UNROLLED)
@@ -64,6 +66,13 @@ def _is_choice(e: Expr) -> bool:
     if e.op is Op.MOD and e.type is INDEX and e.args[1].op is Op.CONST:
         return bool(e.args[1].value > 16 and e.args[0].hi - e.args[0].lo < 3 * e.args[1].value)
     return e.op in (Op.MIN, Op.MAX, Op.LE) and e.args[0].type is INDEX
+
+
+def _nesting(choices: list[Expr]) -> int:
+    depths: dict[Expr, int] = {}
+    for e in walk(choices):
+        depths[e] = max([depths[a] for a in e.args], default=0) + _is_choice(e)
+    return max(depths.values())
 
 
 def _midway(e: Expr) -> int:
@@ -120,7 +129,7 @@ class _Partitioner:
         if len(nodes) > _LARGEST_BODY:
             return False
         choices = [e for e in nodes if self._decides(e)]
-        if not choices:
+        if not choices or _nesting(choices) > _MOST_NESTED:
             return False
         if any(self._is_fused(e) for e in walk(choices)):
             self.split = False
