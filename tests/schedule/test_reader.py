@@ -99,6 +99,22 @@ def test_each_spelling_of_an_rvar_finds_it(matmul, resolved, rvar):
     assert [dim.name for dim in stage.dims] == ["x", "k.x", "y"]
 
 
+def test_numbers_settle_names_that_halide_counts_differently():
+    (x, y), (first, second), out = (hl.Var(), hl.Var()), hl.funcs("g g"), hl.Func("out")
+    src = hl.BoundaryConditions.constant_exterior(hl.ImageParam(hl.Int(32), 2, "src"), 0)
+    first[x, y] = src[x, y]
+    second[x, y] = first[x, y]
+    out[x, y] = second[x, y]
+    pasted = Schedule.parse("""
+        Func g_2 = pipeline.get_func(4);
+        Func lambda_0 = pipeline.get_func(1);
+        Var v1(g_2.get_schedule().dims()[0].var);
+        g_2.compute_root().parallel(v1);
+        lambda_0.compute_root();
+    """)
+    assert as_schedule(snapshot(out), pasted) == Schedule.parse("g.compute_root().parallel(v0)")
+
+
 def test_a_wrapper_is_made_once_and_takes_the_name_that_it_is_given():
     pasted = Schedule.parse("f.in(g).compute_at(g, x);\nf.in({g}).unroll(x);\nFunc w = h.in();")
     assert str(pasted).splitlines()[1:] == [

@@ -20,6 +20,7 @@ from loopc.schedule.numbering import BOUNDARIES
 from loopc.schedule.wrappers import sources
 
 _SUFFIXES = {label: suffix for suffix, label in BOUNDARIES.items()}
+MOST_DIMENSIONS = 32
 _ONE = const(I32, 1)
 
 
@@ -101,7 +102,7 @@ class Imported:
             else:
                 record = self.externals.get(name) or self.declared[name]
                 type_, rank = type_of(record.type), record.dimensions
-            if not 0 <= rank <= 64:
+            if not 0 <= rank <= MOST_DIMENSIONS:
                 raise ValueError("a buffer has too many dimensions")
             self.inputs[name] = Input(name, type_, (Dimension(),) * rank, name in self.buffers)
         return self.inputs[name]
@@ -303,9 +304,16 @@ def dimension(place: int, *ends: Expr | None) -> Dimension:
 
 
 def _binding(record: Record) -> Binding:
-    """The data is dense, with its dimensions in the order of the original's strides."""
+    """The data is a dense copy, whose dimensions Halide has partly sorted by their old strides."""
     dims, dtype = record.dims, type_of(record.type).dtype
-    order = sorted(range(len(dims)), key=lambda place: dims[place].stride)[::-1]
+    if len(dims) > MOST_DIMENSIONS:
+        raise ValueError("a buffer has too many dimensions")
+    order, strides = list(range(len(dims))), [dim.stride for dim in dims]
+    for end in reversed(range(1, len(dims))):  # not a full sort, and it must not be
+        for at in range(end, 0, -1):
+            if strides[order[at - 1]] > strides[order[at]]:
+                order[at - 1], order[at] = order[at], order[at - 1]
+    order.reverse()
     if any(dim.extent < 0 for dim in dims):
         raise ValueError("a buffer has a negative extent")
     stored = record.data.view(dtype).reshape([dims[place].extent for place in order])

@@ -45,8 +45,8 @@ class ScheduleCode:
         self.var_lines: list[str] = []
         self.found: dict[str, tuple[str, int]] = {}
         counts: Counter[str] = Counter()
-        for name, label, hidden in halide_order(algorithm, as_written=as_written):
-            if not hidden or name in algorithm.inputs:
+        for name, label, hidden, _ in halide_order(algorithm, as_written=as_written):
+            if not hidden or label == f"{name}_im":
                 self.found[name] = label, counts[label]
             counts[label] += 1
         self.made_from = {d.result: d.stage for d in directives if d.result}

@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     name: str  # ours, or that of the Func or input that it stands before
     label: str  # Halide's, without its counter
     hidden: bool = False
+    user: str = ""  # tells apart the lambdas of several boundary conditions on one input
 
 
 def label_of(function: Function) -> str:
@@ -52,7 +53,7 @@ def halide_order(algorithm: Algorithm, *, as_written: bool = True) -> list[Entry
             is_buffer = as_written and algorithm.inputs[source].embedded
             reader = [] if is_buffer else [Entry(source, f"{source}_im", True)]
             if as_written and function.boundary:
-                calls[wrapped := Entry(name, "lambda", True)] = reader
+                calls[wrapped := Entry(source, "lambda", True, name)] = reader
                 reader = [wrapped]
             called += reader
         if as_written and function.boundary and str(function.label).endswith("_padded"):

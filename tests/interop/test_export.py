@@ -1,0 +1,182 @@
+import subprocess
+from pathlib import Path
+
+import halide
+import numpy as np
+import pytest
+
+import loopc
+from loopc import Schedule
+
+
+def module(source):
+    names = {}
+    exec(source, names)
+    return names
+
+
+def tuned(example):
+    built = example(loopc)
+    built.tune()
+    return built
+
+
+def test_loopcs_format_reproduces_the_schedule(example):
+    built, fresh = tuned(example), example(loopc)
+    source = loopc.export(built.out, built.sizes)
+    for _ in range(2):
+        module(source)["apply_schedule"](fresh.out)
+    assert Schedule.of(fresh.out) == Schedule.of(built.out) == Schedule.parse(source)
+
+
+def test_halide_runs_the_export_at_other_sizes_too(example, realized):
+    built, theirs = tuned(example), example(halide)
+    module(loopc.export(built.out, built.sizes, format="halide"))["apply_schedule"](theirs.out)
+    for first in (built.sizes[:2], (1, 1), (13, 7), (17, 29)):
+        sizes = [*first[: len(built.sizes)], *built.sizes[2:]]
+        assert realized(theirs.out, sizes) == realized(built.out, sizes)
+
+
+@pytest.mark.parametrize("format", ["loopc", "halide"])
+def test_a_module_with_its_algorithm_runs_alone(example, realized, format):
+    built = tuned(example)
+    run = module(loopc.export(built.out, built.sizes, format=format, algorithm=True))["run"]
+    for sizes in (None, [5, *built.sizes[1:]]):
+        result = run(built.inputs, sizes)
+        arrays = result if isinstance(result, tuple) else [result]
+        assert [array.tolist() for array in arrays] == realized(built.out, sizes or built.sizes)
+    with pytest.raises(ValueError, match="needs these inputs"):
+        run({})
+
+
+@pytest.mark.parametrize("format", ["halide", "cpp"])
+def test_an_export_can_be_pasted_back(examples, realized, format):
+    built = tuned(examples["histogram"])
+    expected, nest = realized(built.out, built.sizes), loopc.lower(built.out, built.sizes).resolved
+    plan = loopc.lower(built.out, built.sizes, loopc.export(built.out, built.sizes, format=format))
+    assert [array.tolist() for array in plan.compile()()] == expected
+    assert plan.resolved.funcs["hist_intm"].stages[1].dims == nest.funcs["hist_intm"].stages[1].dims
+
+
+def channels(hl):
+    (x, c), (f, out) = hl.vars("x c"), hl.funcs("f out")
+    src, n = hl.ImageParam(hl.Int(32), 2, "src"), hl.Param(hl.Int(32), "n", 2)
+    f[x, c] = src[x, c] * n
+    out[x, c] = f[x, c] + 1
+    return out, src, n
+
+
+INTERLEAVED = np.arange(48, dtype=np.int32).reshape(16, 3).T
+CHANNELS = """
+f.compute_root().reorder(c, x).unroll(c).parallel(x, src.width() / n)
+out.vectorize(x, 2 * n).unroll(x_vec).split(x, xo, xi, 1).prefetch(src, xo, xo)
+"""
+
+
+def test_the_export_states_what_halide_needs_and_keeps_factors_symbolic():
+    inputs = {"src": INTERLEAVED}
+    source = loopc.export(
+        channels(loopc)[0], [16, 3], CHANNELS, format="halide", inputs=inputs, cores=4
+    )
+    assert "for out[16, 3]" in source and "4 cores" in source
+    assert "# - out must have min 0 and extent 3 along c." in source
+    assert "src.dim(0).extent() / n" in source
+    out, src, n = channels(halide)
+    names = module(source)
+    names["apply_schedule"](out, src=src, n=n)
+    names["allow_strides"](src)
+    src.set(halide.Buffer(INTERLEAVED))
+    assert np.array_equal(out.realize([7, 3]), INTERLEAVED[:, :7] * 2 + 1)
+
+
+def test_a_chosen_tail_stays_only_where_it_works():
+    out = channels(loopc)[0]
+    text = "out.vectorize(x, 8, TailStrategy.ShiftInwards)"
+    wide, narrow = (loopc.export(out, [n, 3], text, format="cpp") for n in (9, 7))
+    assert "ShiftInwards" in wide and "along x must be at least 8" in wide
+    assert "GuardWithIf" in narrow and "no limit on sizes" in narrow
+
+
+@pytest.mark.parametrize(
+    "name", ['"""\nraise SystemExit\n"""', "a\\", "class", "hl", "out", "*/ ü"]
+)
+@pytest.mark.parametrize("format", ["loopc", "halide"])
+def test_names_stay_text(name, format):
+    x, f, g = loopc.Var("int"), loopc.Func(name), loopc.Func(name + "!")
+    f[x] = x * 2
+    g[x] = f[x] + 1
+    f.compute_at(g, x)
+    run = module(loopc.export(g, [3], format=format, algorithm=True))["run"]
+    assert run({}).tolist() == [1, 3, 5]
+
+
+def test_every_operation_is_written_so_that_it_means_the_same():
+    hl, x, out = loopc, loopc.Var("x"), loopc.Func("out")
+    n, real, byte = x * 37 - 100, hl.f32(x) * 0.1 - 0.35, hl.u8(x * 53)
+    out[x] = (
+        n // 7 - (n % -3 - (5 - x)) * (x << 2 | n >> 1 ^ ~n & 9),
+        hl.min(byte, hl.u8(99)) + hl.popcount(byte) - hl.u8(200),
+        hl.u32(n) + hl.u32(4_000_000_000),
+        hl.select(
+            hl.cast(hl.Bool(), x % 3 == 0) & ~(real < 0), hl.floor(real * 8), hl.f32(-np.inf)
+        ),
+        hl.reinterpret(hl.Int(64), hl.f64(x) / hl.f64(8.0)),
+        hl.require(x < 9, sum(hl.i16(x) * k for k in range(300)), "too wide"),
+    )
+    expected = [np.array(part).tolist() for part in out.realize([8])]
+    for format in ("loopc", "halide"):
+        run = module(loopc.export(out, [8], format=format, algorithm=True))["run"]
+        assert [array.tolist() for array in run({})] == expected
+
+
+def test_bad_requests_are_refused():
+    out = channels(loopc)[0]
+    for keywords, message in (
+        ({"format": "c"}, "loopc, halide, cpp"),
+        ({"format": "cpp", "algorithm": True}, "writes a Python module"),
+        ({"schedule": "f.vectorize(x, 4)"}, "f is inlined"),
+    ):
+        with pytest.raises(loopc.HalideError, match=message):
+            loopc.export(out, [8, 3], **keywords)
+
+
+MAIN = """
+int main() {
+    using namespace Halide;
+    Var x("x"), c("c");
+    Func earlier("f"), f("f"), out("out");
+    ImageParam src(Int(32), 2, "src");
+    Param<int> n("n");
+    f(x, c) = src(x, c) * n;
+    out(x, c) = f(x, c) + 1;
+    mine::apply_schedule(out, src, n);
+    mine::allow_strides(src);
+    out.print_loop_nest();
+}
+"""
+
+
+def test_the_cpp_compiles_against_halide_and_schedules_its_pipeline(examples, program, tmp_path):
+    inputs = {"src": INTERLEAVED}
+    sources = {
+        "mine": loopc.export(channels(loopc)[0], [16, 3], CHANNELS, format="cpp", inputs=inputs)
+    }
+    for name, example in examples.items():
+        built = tuned(example)
+        sources[name] = loopc.export(built.out, built.sizes, format="cpp")
+    text = '#include <regex>\n#include "Halide.h"\n'
+    text += "".join(f"namespace {name} {{\n{source}}}\n" for name, source in sources.items())
+    (tmp_path / "main.cpp").write_text(text + MAIN)
+    root = Path(halide.install_dir())
+    library = next(root.glob("lib*/libHalide.*"))
+    flags = [
+        "-std=c++17",
+        "-Wall",
+        "-Werror",
+        "-isystem",
+        root / "include",
+        f"-Wl,-rpath,{library.parent}",
+    ]
+    subprocess.run([program("g++"), *flags, "main.cpp", library], cwd=tmp_path, check=True)
+    done = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=True)
+    assert "produce f:\n  parallel x.x:" in done.stdout + done.stderr
