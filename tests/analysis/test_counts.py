@@ -23,6 +23,8 @@ def with_events(block, vector=None):
             out += [Event(("point", s, lanes), (lane,)), s]
         elif isinstance(s, For):
             inner = s if s.kind is LoopKind.VECTOR and s.extent.hi > 1 else vector
+            if vector and s.extent.uses & index.loop_bit(vector.depth):
+                inner = None if inner is vector else inner  # its lanes run one by one
             kind = LoopKind.SERIAL if s.kind is LoopKind.PARALLEL else s.kind
             out.append(replace(s, kind=kind, body=with_events(s.body, inner)))
         elif isinstance(s, Allocate | Produce | If):

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import pytest
 
@@ -236,3 +237,9 @@ def test_the_record_refuses_mistakes():
         record[39]
     with pytest.raises(hl.HalideError, match="lanes is not a feature"):
         hl.ScheduleFeatures(lanes=8)
+
+
+def test_the_manual_lists_every_field_with_its_meaning():
+    page = (Path(__file__).parents[2] / "docs/features.md").read_text(encoding="utf-8")
+    for number, (name, unit, meaning) in enumerate(hl.ScheduleFeatures.fields):
+        assert f"| {number} | `{name}` | {unit} | {meaning} |" in page

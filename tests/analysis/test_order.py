@@ -93,6 +93,12 @@ def test_a_run_past_the_cap_gives_its_beginning():
     assert [step.stores for step in order.steps] == [(n,) for n in range(len(order.steps))]
 
 
+def test_a_root_buffer_lives_from_the_first_store_of_any_task():
+    schedule = "rows.compute_root().parallel(y, 4, TailStrategy.GuardWithIf)"
+    order = trace(schedule)
+    assert [(b.start, b.end) for b in order.buffers if b.grid == 1] == [(0, 31)]
+
+
 def test_a_grid_too_large_to_draw_is_refused():
     with pytest.raises(hl.HalideError, match="side must be from 1 to 64"):
         trace("", side=1000)

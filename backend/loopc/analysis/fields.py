@@ -16,7 +16,7 @@ def parse_fields(table: str) -> tuple[Field, ...]:
     """Read entries of a name and a unit on one line, and their meaning on the next."""
     lines = table.strip().splitlines()
     entries = zip(lines[::2], lines[1::2], strict=True)
-    return tuple(Field(*head.split(), meaning=meaning.strip()) for head, meaning in entries)
+    return tuple(Field._make([*head.split(), meaning.strip()]) for head, meaning in entries)
 
 
 _CPU = """

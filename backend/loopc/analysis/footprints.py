@@ -5,10 +5,10 @@ The sample is the middle one, number `trips // 2`, of that loop and of each arou
 
 import math
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from loopc.analysis.numeric import Span, spans
-from loopc.ir.expr import MEMORY, Expr
+from loopc.ir.expr import COORDS, MEMORY, Expr, walk
 from loopc.ir.extremes import greatest
 from loopc.ir.intervals import Box
 from loopc.ir.ops import Op
@@ -64,13 +64,10 @@ class Footprints:
         self, sides: Sequence[Sequence[Expr]], domain: Extents, *, guess: bool = False
     ) -> Extents:
         """The box around coordinates of a body, as its variables cover `domain`."""
-
-        def leaf(e: Expr) -> Span | None:
-            return domain[e.value.place] if e.op is Op.COORD else None
-
-        found = iter(spans([e for side in sides for e in side], leaf, guess=guess))
-        ends = ([next(found) for _ in side] for side in sides)
-        return tuple((min(lo for lo, _ in side), max(hi for _, hi in side)) for side in ends)
+        box = []
+        for side in map(tuple, sides):
+            box.append(_reach(side, tuple([domain[place] for place in _places(side)]), guess))
+        return tuple(box)
 
     @cached_property
     def _inside(self) -> dict[Loop, list[Realization]]:
@@ -160,6 +157,20 @@ class Footprints:
                 box = hull(box, self.around(nest.body.writes, self.domain(nest, site)))
             self._held[r, site] = box
         return self._held[r, site]
+
+
+@lru_cache(maxsize=4096)
+def _places(side: tuple[Expr, ...]) -> tuple[int, ...]:
+    nodes = walk(side, lambda e: e.uses & COORDS)
+    return tuple({e.value.place for e in nodes if e.op is Op.COORD})
+
+
+@lru_cache(maxsize=8192)
+def _reach(side: tuple[Expr, ...], ranges: Extents, guess: bool) -> Span:
+    """Remembered, since most stages are the same from one schedule to the next."""
+    domain = dict(zip(_places(side), ranges, strict=True))
+    found = spans(side, lambda e: domain[e.value.place] if e.op is Op.COORD else None, guess=guess)
+    return min(lo for lo, _ in found), max(hi for _, hi in found)
 
 
 def encloses(site: Loop, loop: Loop) -> bool:

@@ -1,5 +1,6 @@
 """Expressions as numbers: over arrays of loop counters, or over ranges of them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -82,13 +83,15 @@ def spans(
 ) -> list[Span]:
     """The least and greatest value of each root. `leaf` narrows counters and stage variables.
 
-    With `guess`, a load at a single point is one value, though nobody knows which.
+    With `guess`, loads at n points are taken to give n neighbouring values, as a table might.
     """
     table: dict[Expr, Any] = {}
     for e in walk(roots, lambda e: e.uses and (guess or e.op is not Op.LOAD)):
         if e.op is Op.LOAD:
-            if all(a.lo == a.hi for a in (table.get(a, a) for a in e.args)):
-                table[e] = _Range(e.type, *[min(max(0, e.lo), e.hi)] * 2)
+            points = math.prod(a.hi - a.lo + 1 for a in (table.get(a, a) for a in e.args))
+            low = min(max(0, e.lo), e.hi)
+            if points < e.hi - low and (points == 1 or not e.type.is_float):
+                table[e] = _Range(e.type, low, low + points - 1)
             continue
         if not e.args:
             if (found := leaf(e)) is not None:

@@ -57,8 +57,11 @@ def _inlinable(s: Situation, large: list[Realization]) -> list[str]:
 
 
 def _inlined(s: Situation, names: list[str]) -> Schedule:
-    schedule = s.schedule
-    for name in names:
+    """A Func that a directive made keeps that directive; the others just lose their own."""
+    own = {name for name in names if name in s.source.functions}
+    kept = (d for d in s.schedule.directives if d.stage.func not in own or d.result)
+    schedule = Schedule(kept, algorithm=s.source)
+    for name in sorted(set(names) - own):
         schedule = edits.set_compute(s.source, schedule, name, INLINE)
     return schedule
 
@@ -74,6 +77,8 @@ def _needs(s: Situation, host: Nest, domain: Extents, among: list[Realization]) 
             own = footprints.domains_for(r, box or ())
             domains |= own
             found[name] = volume(own[r.nests[0]])
+            if len(found) == _MOST_MEMBERS:
+                break
     return found
 
 
@@ -99,7 +104,7 @@ def _in_strips(s: Situation, host: Nest, roots: list[Realization]) -> Iterator[R
     for height in dict.fromkeys((min(tall, 256), min(tall, 32))):
         strips, needed = math.ceil(sizes[down] / height), part(height, roots)
         fitting = {n for n, v in needed.items() if v * strips <= _MOST_OVERLAP * everything[n]}
-        row = part(1, [r for r in roots if r.function.name in fitting][:_MOST_MEMBERS])
+        row = part(1, [r for r in roots if r.function.name in fitting])
         if not row:
             continue
         inner, outside = fresh(host, f"{down}i"), names[: names.index(down)]
@@ -174,7 +179,7 @@ def large_buffers(s: Situation) -> Iterator[Finding]:
         members = _needs(s, host, s.survey.footprints.domain(host, s.root), movable)
         group = [r for r in large if r.function.name in members]
         if group and (remedies := list(_in_strips(s, host, movable))):
-            claimed.update(members if len(members) <= _MOST_MEMBERS else ())
+            claimed.update(members)
             yield finding(group, remedies, 0.7)
     for r in large:
         if any(holds_others(root_stage(use)) for use in r.uses):

@@ -48,11 +48,11 @@ def inlined_too_often(s: Situation) -> Iterator[Finding]:
         return
     names = sorted(stakes, key=lambda name: -stakes[name])
     # Storing a Func also ends the repeats of those that it reads at one point only.
+    repeated = {name for calls in survey.calls.values() for name, n in calls.items() if n > 1}
     sources = [
         name
         for name in names
-        if any(calls[name] > 1 for calls in survey.calls.values())
-        or not any(user in stakes for user in s.algorithm.consumers[name])
+        if name in repeated or not any(user in stakes for user in s.algorithm.consumers[name])
     ] or names
     first, remedies = sources[0], []
     for group in [sources, sources[:1]][len(sources) == 1 :]:

@@ -167,4 +167,4 @@ def listed(names: Iterable[object]) -> str:
     texts = [str(name) for name in names]
     if len(texts) > _MOST_NAMES:
         texts[_MOST_NAMES - 1 :] = [f"{len(texts) - _MOST_NAMES + 1} more"]
-    return " and ".join(filter(None, (", ".join(texts[:-1]), texts[-1])))
+    return " and ".join(filter(None, (", ".join(texts[:-1]), *texts[-1:])))

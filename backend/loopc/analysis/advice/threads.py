@@ -145,7 +145,8 @@ def small_tasks(s: Situation) -> Iterator[Finding]:
     for run in s.runs:
         nest, stage = run.nest, run.nest.stage
         for loop in _tasks(nest)[-1:]:
-            inside = [run, *(x for x in s.survey.runs.values() if _within(x.nest, loop))]
+            around = s.under[root_stage(nest)]
+            inside = [run, *(x for x in around if encloses(loop, x.nest.realization.compute))]
             count = s.model.executions(loop)
             each = sum(s.model.costs[x].work for x in inside) / count
             if each < _LEAST_TASK or each * s.trips(loop) < _LEAST_WORK / 2:
@@ -159,10 +160,6 @@ def small_tasks(s: Situation) -> Iterator[Finding]:
                     s.model.costs[run].overhead,
                     list(_larger_tasks(s, nest, loop)),
                 )
-
-
-def _within(nest: Nest, loop: Loop) -> bool:
-    return encloses(loop, nest.realization.compute)
 
 
 def _larger_tasks(s: Situation, nest: Nest, loop: Loop) -> Iterator[Remedy]:

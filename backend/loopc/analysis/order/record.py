@@ -117,6 +117,7 @@ class Recorder:
         if step is None or step.point is not point or values[0] <= step.lane:
             held = self.live.get(storage) or self._allocate(storage, ())
             step = self.open = _Open(point, self.clocks[self.thread], self.task, self.thread, held)
+            held.start = min(held.start, step.tick)  # a later task may reach it sooner
             self.steps.append(step)
             self.clocks[self.thread] += 1
         held, step.lane = step.held, values[0]
