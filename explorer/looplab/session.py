@@ -81,6 +81,14 @@ class Session:
         return self.plan.schedule
 
     @property
+    def stages(self) -> list[StageId]:
+        """Those that can be selected: all, but for any that the pipeline's interface hides."""
+        taken, functions = self.problem.snapshot, self.plan.resolved.algorithm.functions
+        offered = taken.interface.offered(taken.algorithm) if taken.interface else functions
+        hidden = taken.algorithm.functions.keys() - offered
+        return [stage for name, f in functions.items() if name not in hidden for stage in f.stages]
+
+    @property
     def trials(self) -> list[Trial]:
         """Those whose times can be compared with the one on show."""
         return self.history.within(self.problem.context)
@@ -160,7 +168,7 @@ class Session:
 
     def select(self, stage: StageId) -> None:
         with self.lock:
-            if stage != self.stage and self._has(stage):
+            if stage != self.stage and stage in self.stages:
                 self.stage = stage
                 self.announce(News.STAGE)
 
@@ -312,10 +320,6 @@ class Session:
         if self.closed:
             raise HalideError("This explorer is closed. Call `explore` again: its trials are kept.")
 
-    def _has(self, stage: StageId) -> bool:
-        function = self.plan.resolved.algorithm.functions.get(stage.func)
-        return function is not None and stage in function.stages
-
     def _lowered(self, schedule: Schedule) -> Plan | None:
         try:
             return self.problem.lower(schedule)
@@ -345,7 +349,7 @@ class Session:
         if plan.schedule != self.schedule:
             self.previous = self.plan
         self.plan, self.trial, self.error, self.typed = plan, known, None, origin == "editor"
-        if not self._has(self.stage):
+        if self.stage not in self.stages:
             self.stage = StageId(plan.resolved.algorithm.outputs[-1])
         self._attempt = self._shown = attempt = _Attempt(known)
         self.step = "" if known else "compiling"

@@ -1,11 +1,13 @@
 """Small pipelines for the explorer's tests, and ways to look at its processes."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import psutil
 
 import loopc as hl
+from looplab.trials.trial import Context, Trial
 
 SIZES = [96, 64]
 FAST = """out.split(y, yo, yi, 16).parallel(yo).vectorize(x, 16)
@@ -71,3 +73,15 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < end, "it never came about"
         time.sleep(0.01)
     return result
+
+
+CONTEXT = Context(
+    "0" * 12, (((0, 8),),), (("src", (8,)),), (("gain", 0.5),), "host", 2, "a machine"
+)
+
+
+def made_up_trial(seconds, **fields):
+    """A trial that took `seconds`, or that crashed if that is None."""
+    timing = seconds and hl.Timing.of([seconds * share for share in (0.99, 1, 1.01)])
+    plain = Trial("out.unroll(x, 2)\n", CONTEXT, "ok" if seconds else "crashed", timing=timing)
+    return replace(plain, **fields)

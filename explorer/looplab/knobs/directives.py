@@ -135,9 +135,6 @@ def _splits(plan: Plan, stage: StageId) -> list[tuple[Split, int, tuple[TailStra
             factor = _tooling.value_of(change.factor, plan.program.sizes) or 1
             dim = Dim(change.old, reduction=change.old in reductions)
             tails = _tooling.legal_tails(stage, dim, changes[:place])
-            if stage.func in plan.resolved.algorithm.outputs and extent % factor:
-                # An output has no room to round up into.
-                tails = tuple(t for t in tails if t is change.tail or t is not TailStrategy.RoundUp)
             found.append((change, extent, tails))
             sources, made = [change.old], {change.outer: -(-extent // factor), change.inner: factor}
         elif isinstance(change, Fuse):

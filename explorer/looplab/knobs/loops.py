@@ -1,8 +1,8 @@
 """The choices for where a Func is computed and stored, and for each loop of a stage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from loopc import HalideError, Plan, Schedule, _tooling
@@ -82,8 +82,15 @@ def loop_knobs(plan: Plan, choices: Choices, stage: StageId) -> list[LoopKnobs]:
         most = extents.get(name, (0, 2 * wish))[1] // 2
         return max(2, min(wish, 1 << max(0, most.bit_length() - 1)))
 
-    def legal(edit: Edit) -> Edit | str:
-        return _objection(plan, choices, stage, edit) or edit
+    verdicts = (
+        {} if stage.number else _verdicts(stage, _without_factors(plan), plan.snapshot.algorithm)
+    )
+
+    def legal(edit: Callable[..., Schedule], *arguments: Any) -> Edit | str:
+        made = bound(edit, stage, *arguments)
+        if (key := (edit, arguments)) not in verdicts:
+            verdicts[key] = _objection(plan, choices, stage, made)
+        return verdicts[key] or made
 
     found = []
     for place, loop in enumerate(loops):
@@ -96,18 +103,20 @@ def loop_knobs(plan: Plan, choices: Choices, stage: StageId) -> list[LoopKnobs]:
             whole = kind not in _WHOLE or (least == most and 1 < least <= _WHOLE[kind])
             wish = {LoopKind.VECTOR: lanes, LoopKind.UNROLLED: 4}.get(kind, 16)
             factor = None if whole or kind is loop.kind else min(wish, 2 * size(name, wish))
-            edit = bound(edits.set_kind, stage, name, kind, factor)
-            if kind is loop.kind or callable(legal(edit)):
+            if kind is loop.kind:
+                kinds[label] = lambda plan: plan.schedule
+            elif callable(edit := legal(edits.set_kind, name, kind, factor)):
                 kinds[label] = edit
         actions = dict.fromkeys(("tile", "fuse"), f"No loop is inside {name}.")
-        own: dict[str, Edit | str] = {
-            "split": legal(bound(edits.split, stage, name, size(name, 32)))
-        }
+        own: dict[str, Edit | str] = {"split": legal(edits.split, name, size(name, 32))}
         if place + 1 < len(loops):
             inner = loops[place + 1].name
             factors = size(inner, 64), size(name, 32)
-            own["tile"] = legal(bound(edits.tile, stage, (inner, name), factors))
-            own["fuse"] = legal(bound(edits.fuse, stage, inner, name))
+            own["tile"] = legal(edits.tile, (inner, name), factors)
+            own["fuse"] = legal(edits.fuse, inner, name)
+            for each in loops[place : place + 2]:
+                if each.kind in _WHOLE:  # the fused loop would have that kind, at any length
+                    own["fuse"] = f"Make {each.name} serial first."
         for action, (step, reason) in zip(
             ("out", "in"), choices.moves(stage, name).items(), strict=True
         ):
@@ -116,6 +125,21 @@ def loop_knobs(plan: Plan, choices: Choices, stage: StageId) -> list[LoopKnobs]:
             LoopKnobs(name, most, loop.reduction, Menu(kinds, KINDS[loop.kind]), {**actions, **own})
         )
     return found
+
+
+def _without_factors(plan: Plan) -> tuple[Any, ...]:
+    return tuple(
+        (d.stage, d.name, *(arg for arg in d.args if not isinstance(arg, int)))
+        for d in plan.schedule.directives
+    )
+
+
+@lru_cache(maxsize=16)
+def _verdicts(*key: Hashable) -> dict[Hashable, str | None]:
+    """Where objections are kept. Without a reduction no factor bears on them, so a slider that is
+    dragged need not have them found again.
+    """
+    return {}
 
 
 def _extents(plan: Plan, stage: StageId) -> dict[str, tuple[int, int]]:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class Problem:
 
     @cached_property
     def emulated(self) -> bool:
-        """Whether the target is a GPU that this machine lacks, so trials are checked but not timed."""
+        """Whether the target is a GPU that this machine lacks. Trials are then not timed."""
         return self.target.gpu is not None and not loopc.host_supports_target_device(self.target)
 
     def lower(self, schedule: Schedule | str | None) -> Plan:
@@ -115,7 +116,7 @@ def pose(
             "tolerance is the largest error allowed, as a share of the largest output value, "
             f"such as 1e-5. It cannot be {tolerance!r}."
         )
-    if type(out).__module__.partition(".")[0] == "halide":
+    if type(out).__module__.partition(".")[0] == "halide" or isinstance(out, str | PathLike):
         out, inputs = loopc.from_halide(out, inputs), None
     taken = _tooling.snapshot(out)
     algorithm = taken.algorithm

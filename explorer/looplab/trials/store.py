@@ -50,6 +50,7 @@ _SCHEMA = (
     f"PRAGMA user_version = {VERSION}",
 )
 _CONTEXT = ("algorithm", "sizes", "inputs", "parameters", "target", "cores", "machine")
+_DAMAGE = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _NEXT_REVISION = "(SELECT coalesce(max(revision), 0) + 1 FROM trials)"
 
 
@@ -112,7 +113,8 @@ def _opened(path: Path, mode: str, transaction: str = "") -> Iterator[sqlite3.Co
             yield database
             database.execute("COMMIT")
     except sqlite3.Error as error:
-        fault = "cannot be used" if isinstance(error, sqlite3.OperationalError) else "is damaged"
+        cause = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+        fault = "is damaged" if cause in _DAMAGE else "cannot be used"
         raise HalideError(
             f"The history {path} {fault} ({error}). It was left as it is: "
             "move it away, or pass another path as `history`."
@@ -120,13 +122,14 @@ def _opened(path: Path, mode: str, transaction: str = "") -> Iterator[sqlite3.Co
 
 
 def _blank(database: sqlite3.Connection) -> bool:
-    return database.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+    return database.execute("PRAGMA application_id").fetchone()[0] == 0
 
 
 def _check_version(database: sqlite3.Connection, path: Path) -> None:
     (application,) = database.execute("PRAGMA application_id").fetchone()
     (version,) = database.execute("PRAGMA user_version").fetchone()
-    if application != _APPLICATION and (application or version or not _blank(database)):
+    used = application or version or database.execute("SELECT 1 FROM sqlite_master").fetchone()
+    if used and application != _APPLICATION:
         raise HalideError(
             f"{path} is not a looplab history. It was left as it is: pass another path."
         )

@@ -1,8 +1,10 @@
 """The worker process's main loop: take a job, run it on the bench, and answer."""
 
+import _thread
 import contextlib
 import os
 import queue
+import signal
 import socket
 import sys
 import threading
@@ -31,6 +33,7 @@ def main() -> None:
                 number, job, arguments = receive(connection)
                 if job is None:
                     unwanted = number
+                    _thread.interrupt_main(signal.SIGUSR1)
                 else:
                     jobs.put((number, job, arguments))
         except Exception:
@@ -38,8 +41,14 @@ def main() -> None:
         finally:
             os._exit(0)
 
-    threading.Thread(target=listen, daemon=True).start()
+    def interrupt(*_: object) -> None:
+        if bench.interruptible and running == unwanted:
+            bench.interruptible = False
+            bench.checkpoint()
+
     bench = Bench(lambda *message: send(connection, message), lambda: 0 < running == unwanted)
+    signal.signal(signal.SIGUSR1, interrupt)
+    threading.Thread(target=listen, daemon=True).start()
     bench.warm_up()
     while True:
         running, job, arguments = jobs.get()

@@ -1,8 +1,10 @@
 """What the plan's advice says, each item with the features behind it and a button for its fix."""
 
+from collections.abc import Sequence
 from html import escape
+from typing import Any
 
-from loopc import Plan
+from loopc._tooling import Algorithm
 from looplab.views import units
 from looplab.views.profile import stage_colors
 from looplab.views.view import View, button, chip, empty, scrolling
@@ -10,12 +12,12 @@ from looplab.views.view import View, button, chip, empty, scrolling
 _MOST = 12
 
 
-def advice_view(plan: Plan) -> View:
-    """A button's value is the item's place in `plan.advice`."""
-    if not plan.advice:
+def advice_view(advice: Sequence[Any], algorithm: Algorithm) -> View:
+    """A button's value is the item's place in `advice`."""
+    if not advice:
         return empty("Nothing to suggest. A sweep of the factors may still find more.")
-    tints, items = stage_colors(plan.resolved.algorithm), []
-    for place, item in enumerate(plan.advice[:_MOST]):
+    tints, items = stage_colors(algorithm), []
+    for place, item in enumerate(advice[:_MOST]):
         stage = str(item.stage)
         cited = ", ".join(f"{name} {units.amount(value)}" for name, value in item.features.items())
         action = f"<code>{escape(item.action)}</code>" if item.fix is not None else ""

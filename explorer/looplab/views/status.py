@@ -100,11 +100,11 @@ def _is_emulated(trial: Trial) -> bool:
 
 
 def _emulated(trial: Trial) -> list[str]:
-    figures = summary(trial) if trial.details["launches"] else "all on the host"
+    figures = f'<span class="ll-same">{summary(trial)}</span>'
     return [
-        f'<b class="ll-time">{figures}</b>',
-        f'<span class="ll-ok" title="{escape(trial.message)}">✓ output matches</span>',
-        '<span class="ll-same">emulated, so not timed</span>',
+        f'<b class="ll-time ll-untimed" title="{escape(trial.message)}">emulated</b>',
+        figures if trial.details["launches"] else '<span class="ll-same">all on the host</span>',
+        '<span class="ll-ok">✓ output matches</span>',
     ]
 
 

@@ -39,4 +39,6 @@ def spread(timing: Timing) -> str:
 
 def target(chosen: Target) -> str:
     """The short name of this machine, in place of its list of features."""
-    return str(chosen).replace(str(Target("host")), "host")
+    words, own = str(chosen).split("-"), str(Target("host")).split("-")
+    is_host = set(own) <= set(words)
+    return "-".join(["host", *(word for word in words if word not in own)] if is_host else words)

@@ -21,6 +21,7 @@ class Panel:
     title: ClassVar[str] = ""
     follows: ClassVar[News] = News.PLAN
     charted: ClassVar[bool] = False  # whether its View may have a figure
+    timed: ClassVar[bool] = False  # whether it is about times, which emulation does not give
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -35,7 +36,7 @@ class Panel:
     @classmethod
     def applies(cls, session: Session) -> bool:
         """Whether its tab is offered, as a GPU's are only for a GPU target."""
-        return True
+        return not (cls.timed and session.problem.emulated)
 
     def controls(self) -> list[Any]:
         """Make the widgets that go above the View. Called once."""

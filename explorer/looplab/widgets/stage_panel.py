@@ -217,9 +217,8 @@ class StagePanel:
     def _show(self) -> None:
         plan, stage = self.session.plan, self.session.stage
         choices, algorithm = choices_of(plan), plan.resolved.algorithm
-        stages = [each for function in algorithm.functions.values() for each in function.stages]
         moved = self.stage.value != stage
-        controls.offer(self.stage, [(str(each), each) for each in stages], stage)
+        controls.offer(self.stage, [(str(each), each) for each in self.session.stages], stage)
         own, others = factors(plan, stage), other_directives(plan, stage)
         self.factors.show(own)
         self.others.show(others)

@@ -18,6 +18,7 @@ _MOST_IN_A_GRID = 8  # values along each side of a heat map
 
 class SweepPanel(Panel):
     title = "Sweep"
+    timed = True
     follows = News.PLAN | News.ANSWER
     charted = True
 

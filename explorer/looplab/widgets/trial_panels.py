@@ -68,6 +68,7 @@ class TrialsPanel(Panel):
 
 class ComparePanel(Panel):
     title = "Compare"
+    timed = True
     follows = News.HISTORY | News.ANSWER
 
     def controls(self) -> list[Any]:

@@ -32,16 +32,17 @@ function themed(figure, el) {
 
 function render({ model, el }) {
   const plot = el.appendChild(document.createElement("div"));
-  const loading = library(model);
+  let loading;
   let queued = false;
   let listening = false;
   let Plotly;
 
   async function draw() {
     el.style.display = model.get("figure") ? "" : "none";
-    if (queued) return;
+    if (queued || !model.get("figure")) return;
     queued = true;
-    Plotly = await loading;
+    // Not before there is a figure: loading it would disturb the timing of the first trial.
+    Plotly = await (loading ??= library(model));
     // After the next paint, so that the loop nest never waits for a chart.
     await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
     queued = false;

@@ -27,12 +27,29 @@ function reveal(element) {
   }
 }
 
+// A new <style> makes the browser restyle all of JupyterLab, so each goes into the page only once.
+function withoutStyles(html) {
+  const known = (globalThis.looplabStyles ??= new Set());
+  return html.replace(/<style>([^]*?)<\/style>/g, (_, rules) => {
+    if (!known.has(rules)) {
+      known.add(rules);
+      document.head.appendChild(document.createElement("style")).textContent = rules;
+    }
+    return "";
+  });
+}
+
 function render({ model, el }) {
+  // Noted as they happen, since reading one while drawing would force a layout.
+  const offsets = [];
+  function noteScroll({ target }) {
+    offsets[[...el.querySelectorAll(".ll-scroll")].indexOf(target)] = [target.scrollLeft, target.scrollTop];
+  }
+
   function draw() {
     const focused = el.contains(document.activeElement) ? key(document.activeElement) : null;
-    const offsets = [...el.querySelectorAll(".ll-scroll")].map((e) => [e.scrollLeft, e.scrollTop]);
-    el.innerHTML = model.get("html");
-    el.querySelectorAll(".ll-scroll").forEach((e, i) => e.scrollTo(...(offsets[i] ?? [0, 0])));
+    el.innerHTML = withoutStyles(model.get("html"));
+    el.querySelectorAll(".ll-scroll").forEach((e, i) => offsets[i] && e.scrollTo(...offsets[i]));
     const again = [...el.querySelectorAll("[data-action]")].find((e) => key(e) === focused);
     again?.focus({ preventScroll: true });
     requestAnimationFrame(() => {
@@ -54,6 +71,7 @@ function render({ model, el }) {
   }
 
   el.dataset.lmSuppressShortcuts = "true";
+  el.addEventListener("scroll", noteScroll, true);
   el.addEventListener("click", act);
   el.addEventListener("change", act);
   el.addEventListener("keydown", (event) => {

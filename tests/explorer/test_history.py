@@ -1,0 +1,136 @@
+import csv
+import io
+import shutil
+import sqlite3
+import threading
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import loopc as hl
+from looplab import History
+from support.exploring import CONTEXT, made_up_trial
+
+FIXTURE = Path(__file__).with_name("history-1.sqlite")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "my trials?#%.sqlite"  # characters that mean something in an SQLite URI
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(statement)
+
+
+def test_a_file_of_version_1_still_opens(tmp_path):
+    history = History(shutil.copy(FIXTURE, tmp_path))
+    assert [trial.status for trial in history] == ["ok", "illegal", "ok"]
+    assert (history.best.number, history.best.name, history.best.starred) == (3, "strips", True)
+    assert history.best.features["rows"].vector_size == 16
+    assert "rows.store_at(out, yo)" in str(history.best.schedule)
+    assert history.best.context.sizes == (((0, 96), (0, 64)),)
+    assert history.add(made_up_trial(1.0)).number == 4
+
+
+def test_every_field_survives_the_file(path):
+    trial = made_up_trial(
+        0.25, error=1e-7, name="'); DROP TABLE trials; -- ✓", origin="sweep", details={"guess": 0.3}
+    )
+    History(path).add(trial)
+    (read,) = History(path)
+    assert vars(read) == vars(replace(trial, number=1))
+
+
+def test_best_is_the_fastest_in_the_latest_context():
+    history = History()
+    assert history.best is None
+    for seconds in (3, 1, 2):
+        history.add(made_up_trial(seconds))
+    assert history.best is history[1]
+    history.add(made_up_trial(9, context=replace(CONTEXT, cores=1)))
+    assert history.best is history[-1]
+    history.add(made_up_trial(None, context=replace(CONTEXT, machine="other")))
+    assert history.best is None
+
+
+def test_two_notebooks_share_one_file(path):
+    histories = History(path), History(path)
+
+    def fill(history):
+        for _ in range(15):
+            history.add(made_up_trial(1.0))
+
+    threads = [threading.Thread(target=fill, args=[history]) for history in histories]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    first, second = histories
+    assert [trial.number for trial in first] == list(range(1, 31))
+    first.mark(first[4], name="mine")
+    second.mark(second[4], starred=True)
+    assert list(first) == list(second)
+    assert [(h[4].name, h[4].starred) for h in histories] == [("mine", True)] * 2
+
+
+def scribble(path):
+    data = bytearray(path.read_bytes())
+    data[4096:4200] = b"\xff" * 104
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda path: path.write_text("number,median\n" * 50), "is damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "is damaged"),
+        (scribble, "is damaged"),
+        (lambda path: execute(path, "UPDATE trials SET sizes = '[['"), "is damaged"),
+        (lambda path: execute(path, "UPDATE trials SET features = x'00'"), "is damaged"),
+        (lambda path: execute(path, "DELETE FROM trials WHERE number = 1"), "trial 1 is missing"),
+        (lambda path: execute(path, "DROP TABLE trials"), "is damaged"),
+        (lambda path: execute(path, "PRAGMA user_version = 2"), "newer format 2"),
+        (lambda path: execute(path, "PRAGMA application_id = 7"), "not a looplab history"),
+    ],
+)
+def test_a_damaged_or_newer_file_is_reported_and_left_untouched(path, spoil, words):
+    shutil.copy(FIXTURE, path)
+    spoil(path)
+    before = path.read_bytes()
+    with pytest.raises(hl.HalideError, match=words):
+        History(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("place", [".", "missing/trials.sqlite"])
+def test_a_path_that_cannot_hold_a_history_is_refused(tmp_path, place):
+    with pytest.raises(hl.HalideError, match="history"):
+        History(tmp_path / place)
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_text("ruined" * 99)])
+def test_a_file_that_fails_later_loses_no_trial(path, spoil):
+    history = History(path)
+    history.add(made_up_trial(2.0))
+    spoil(path)
+    with pytest.warns(UserWarning, match="kept in memory only"):
+        history.add(made_up_trial(1.0))
+    assert [trial.timing.median for trial in history] == [2.0, 1.0]
+
+
+def test_trials_leave_as_a_frame_and_as_csv(tmp_path):
+    history = History(shutil.copy(FIXTURE, tmp_path))
+    history.mark(history[0], name='=HYPERLINK("x"), or\nnot')
+    frame = history.to_frame(features=True)
+    assert frame["median"][2] == history[2].timing.median
+    assert frame["rows.vector_size"][2] == 16
+    rows = list(csv.DictReader(io.StringIO(history.to_csv())))
+    assert [row["status"] for row in rows] == ["ok", "illegal", "ok"]
+    assert rows[0]["name"] == '\'=HYPERLINK("x"), or\nnot'
+    assert (rows[2]["sizes"], rows[2]["schedule"]) == ("96×64", history[2].text)
+    assert History().to_csv(features=True).startswith("number,name,")
