@@ -23,10 +23,15 @@ out.gpu_blocks(xo, yo).gpu_threads(x, y)
 
 # Each of 16 × 16 threads keeps 2 × 2 squares of 4 × 4 sums, so that a warp reads shared memory in
 # whole rows. The tile of `a` is turned on its side there, and padded to spread it over the banks.
-SQUARES = """.tile(x, y, xh, yh, x, y, 64, 64).tile(x, y, xi, yi, 4, 4).reorder(xi, xh, yi, yh, x, y)\
-.vectorize(xi).unroll(xh).unroll(yi).unroll(yh).gpu_threads(x, y)"""
-COPY = """.compute_at(acc, ko).split(_0, _0, quad, 4).fuse(_0, _1, all).split(all, turn, all, 256)\
-.split(all, ty, tx, 16).reorder(quad, turn, tx, ty).vectorize(quad).unroll(turn).gpu_threads(tx, ty)"""
+SQUARES = (
+    ".tile(x, y, xh, yh, x, y, 64, 64).tile(x, y, xi, yi, 4, 4).reorder(xi, xh, yi, yh, x, y)"
+    ".vectorize(xi).unroll(xh).unroll(yi).unroll(yh).gpu_threads(x, y)"
+)
+COPY = (
+    ".compute_at(acc, ko).split(_0, _0, quad, 4).fuse(_0, _1, all).split(all, turn, all, 256)"
+    ".split(all, ty, tx, 16).reorder(quad, turn, tx, ty).vectorize(quad).unroll(turn)"
+    ".gpu_threads(tx, ty)"
+)
 MATMUL = f"""
 out.tile(x, y, xo, yo, x, y, 128, 128).gpu_blocks(xo, yo){SQUARES}
 acc.compute_at(out, xo).store_in(MemoryType.Register){SQUARES}

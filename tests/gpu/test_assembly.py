@@ -140,13 +140,9 @@ def test_spills_and_the_shared_memory_limit_are_reported():
 
 
 def test_an_abort_of_llvm_is_an_error_and_not_a_crash(monkeypatch):
-    monkeypatch.setattr(
-        assembler,
-        "kernel_ir",
-        lambda *_: (
-            "define void @f() { call void @llvm.amdgcn.s.barrier()\nret void }\ndeclare void @llvm.amdgcn.s.barrier()"
-        ),
-    )
+    amd_only = "void @llvm.amdgcn.s.barrier()"
+    module = f"define void @f() {{\ncall {amd_only}\nret void\n}}\ndeclare {amd_only}"
+    monkeypatch.setattr(assembler, "kernel_ir", lambda *_: module)
     with pytest.raises(hl.HalideError, match="LLVM could not compile out for sm_61"):
         compiled(blur, "host-cuda-cuda_capability_61")
 

@@ -28,7 +28,8 @@ BLUR_SCHEDULES = {
     ".store_in(MemoryType.Heap)",
     "threads that fill one buffer": f"{TILED}; rows.compute_at(out, xi).store_at(out, xo)",
     "a window that slides in shared memory": "out.tile(x, y, xo, yo, xi, yi, 32, 15)"
-    ".gpu_blocks(xo, yo).gpu_threads(xi); rows.store_at(out, xo).compute_at(out, yi).gpu_threads(x)",
+    ".gpu_blocks(xo, yo).gpu_threads(xi); "
+    "rows.store_at(out, xo).compute_at(out, yi).gpu_threads(x)",
     "a window that slides across launches": "out.gpu_tile(x, xo, xi, 32); "
     "rows.store_root().compute_at(out, y).gpu_tile(x, xi, 16)",
     "host work between launches": "out.split(y, yo, y, 16).gpu_tile(x, y, xi, yi, 8, 8); "

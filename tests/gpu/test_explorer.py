@@ -2,8 +2,10 @@
 
 import pytest
 
-from looplab import History, explore
+import loopc as hl
+from looplab import History, explore, tune
 from looplab.knobs.gpu import to_gpu
+from looplab.trials.cost_model import describe
 from looplab.widgets.gpu_panels import GpuPanel, GpuTimelinePanel
 from support.gpu_pipelines import TILED, blur, convolution, histogram
 
@@ -59,3 +61,17 @@ def test_a_scheduler_control_redraws_the_pressure_curve_against_the_occupancy_st
         assert explorer._session.settle(60)
         assert max(traces(panel)["live"]) > 48 and "limited by registers" in panel.shown.html
         assert traces(drawn(explorer, GpuTimelinePanel))["occupancy"] == [1, pytest.approx(0.4)]
+
+
+def test_the_tuners_first_guess_prefers_coalesced_warps_and_either_to_the_host():
+    def guess(schedule):
+        found = hl.lower(*blur(256, 128)[:2], schedule, target="host-cuda").features
+        return describe({stage: record.as_dict() for stage, record in found.items()}, 2)[0]
+
+    assert guess(TILED) < guess("out.gpu_tile(y, x, yi, xi, 32, 8)") < guess("")
+
+
+def test_tuning_with_no_gpu_records_no_time():
+    with pytest.warns(UserWarning, match="With no GPU to run it on"):
+        history = tune(*blur()[:2], 20, target="amdgpu-gfx90a")
+    assert history.best is None and {trial.status for trial in history} == {"untimed"}

@@ -89,7 +89,8 @@ def judge(seed, chip=None, *, automatic=False):
         return Verdict("differs from the plain schedule", found)
     if chip:
         launches = loopc.lower(out, case.sizes, case.schedule, target=chip).compile().resources
-        assert all(launch.registers is not None for launch in launches)
+        for launch in launches:
+            assert launch.registers >= (launch.pressure.peak if launch.pressure else 1)
     return Verdict("ok")
 
 

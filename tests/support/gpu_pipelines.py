@@ -106,9 +106,9 @@ def histogram(width=70, height=33):
 def convolution(size=7, width=256, height=64):
     """Fully unrolled, so the instruction scheduler has many loads to place."""
     image, weights = noise(height + size - 1, width + size - 1), noise(size, size)
-    src, taps, out = hl.Buffer(image, name="src"), hl.Buffer(weights, name="taps"), hl.Func("out")
+    src, out = hl.Buffer(image, name="src"), hl.Func("out")
     window = list(np.ndindex(size, size))
-    out[x, y] = sum(src[x + i, y + j] * taps[i, j] for j, i in window)
+    out[x, y] = sum(src[x + i, y + j] * float(weights[j, i]) for j, i in window)
     expected = sum(image[j : j + height, i : i + width] * weights[j, i] for j, i in window)
     return out, [width, height], "out.gpu_tile(x, y, xo, yo, xi, yi, 64, 4)", expected
 

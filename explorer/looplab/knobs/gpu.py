@@ -7,7 +7,7 @@ _ON_GPU = (LoopKind.GPU_BLOCK, LoopKind.GPU_THREAD)
 
 
 def free_loops(plan: Plan, stage: StageId) -> list[str]:
-    """The loops that `to_gpu` would use, from the innermost. A stage that has GPU loops has none."""
+    """The loops that `to_gpu` would use, from the innermost. None, once a stage is on the GPU."""
     func = plan.resolved.funcs[stage.func]
     dims = func.stages[stage.number].dims
     if func.compute == INLINE or any(dim.kind in _ON_GPU for dim in dims):

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from looplab.trials.gpu import SMS, as_vectors
+
 #: Feature values by stage, as in `Trial.feature_values`.
 Rows = Mapping[str, Mapping[str, float]]
 Vector = NDArray[np.float64]
 
 #: Cycles for one of each kind of work that `_work` counts.
-_PRICES = np.array([1.0, 0.5, 1.0, 0.3, 1.0, 0.1, 0.02, 10.0, 30.0, 200.0])
+_PRICES = np.array([1.0, 1.0, 1.0, 0.1, 1.0, 0.4, 0.05, 10.0, 30.0, 200.0])
 _NEAR, _FAR = 32 << 10, 1 << 20  # bytes: about a first-level cache, and beyond a second
 #: How much the times of one schedule differ, in logarithms.
 _NOISE = 0.04
@@ -27,6 +29,8 @@ _MOST_TRIALS = 300  # the cost of fitting grows with their cube
 def _work(row: Mapping[str, float]) -> list[float]:
     vectors, scalars, points = row["num_vectors"], row["num_scalars"], row["points_computed_total"]
     width = max(row["vector_size"] / max(row["native_vector_size"], 1), 1)
+    if row["inlined_calls"]:  # its loads and loops are its consumers'
+        return [0, 0, 0, vectors * width + scalars, *[0] * 6]
     held = row["bytes_at_production"]
     written = row["bytes_at_root"] * points / max(row["points_computed_minimum"], 1)
     lines = row["unique_lines_read_per_realization"] * row["num_realizations"]
@@ -34,7 +38,7 @@ def _work(row: Mapping[str, float]) -> list[float]:
         vectors * width,
         vectors * width * row["vector_loads_per_vector"],
         vectors * row["scalar_loads_per_vector"],
-        row["inlined_calls"] / max(min(row["vector_size"], row["native_vector_size"]), 1),
+        0,
         scalars * (1 + row["scalar_loads_per_scalar"]),
         written * held / (held + _FAR),
         written * held / (held + _NEAR),
@@ -47,9 +51,10 @@ def _work(row: Mapping[str, float]) -> list[float]:
 def describe(rows: Rows, cores: int) -> Vector:
     """The logarithm of the estimated cycles, and then what else may bear on the time."""
     stages = list(rows.values())
+    if "num_blocks" in stages[0]:
+        stages, cores = [as_vectors(row) for row in stages], SMS
     tasks = np.array([max(r["inner_parallelism"] * r["outer_parallelism"], 1) for r in stages])
     inlined = np.array([r["inlined_calls"] > 0 for r in stages])
-    tasks[inlined] = np.median(tasks[~inlined])
     cycles = np.array([_work(row) for row in stages]) * _PRICES
     cycles *= (np.ceil(tasks / cores) / tasks)[:, None]
     total = cycles.sum() + 1
@@ -91,7 +96,7 @@ class CostModel:
     @staticmethod
     def _prior(descriptions: Vector) -> Any:
         # Much of a time is traffic that no schedule changes, so the rule of thumb is damped.
-        return 0.7 * descriptions[..., 0]
+        return 0.8 * descriptions[..., 0]
 
     def fit(self) -> None:
         """Learn from all that was added. The first call takes a second, to import the library."""
@@ -100,7 +105,7 @@ class CostModel:
 
         known, logs = np.array(self._known[-_MOST_TRIALS:]), np.array(self._logs[-_MOST_TRIALS:])
         self._centre = np.median(known, axis=0)
-        kernel = 0.02 * DotProduct(1.0) + 0.08 * Matern(1.5, nu=1.5)
+        kernel = 0.01 * DotProduct(1.0) + 0.03 * Matern(1.5, nu=1.5)
         self._process = GaussianProcessRegressor(kernel, alpha=_NOISE**2, optimizer=None)
         self._process.fit(known - self._centre, logs - self._level)
 
@@ -120,5 +125,5 @@ class CostModel:
     def choose(self, descriptions: Sequence[Vector]) -> tuple[int, float]:
         """Which to measure next, and its predicted seconds. Doubt counts in its favour."""
         logs, spread = self.predict(descriptions)
-        best = int(np.argmin(logs - 0.7 * spread))
+        best = int(np.argmin(logs - 0.3 * spread))
         return best, math.exp(logs[best])

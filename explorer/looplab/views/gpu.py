@@ -11,7 +11,7 @@ from looplab.views import charts, units
 from looplab.views.profile import stage_colors
 from looplab.views.view import Figure, View, chip, hint, scrolling, table
 
-_HEIGHT = 170
+_HEIGHT = 200
 _MOST_POINTS = 1500  # of a pressure curve; a longer one is drawn by the peaks of its stretches
 
 
@@ -69,26 +69,26 @@ def _launch_table(launches: Sequence[Resources], tints: dict[str, str]) -> str:
 
 
 def _stage_table(plan: Plan, tints: dict[str, str]) -> str:
+    def counted(count: float, used: float) -> str:
+        return f"{units.amount(count)} <small>{used:.0%}</small>" if count else "–"
+
     def cell(features: Any, space: str, kind: str) -> str:
         count = features[f"num_{space}_mem_{kind}s_per_block"]
-        used = features[f"{space}_mem_{kind}_efficiency"]
-        return f"{units.amount(count)} <small>{used:.0%}</small>" if count else "–"
+        return counted(count, features[f"{space}_mem_{kind}_efficiency"])
 
     kinds = [(space, kind) for space in ("global", "shared") for kind in ("load", "store")]
     rows = [
         (
             chip(stage, tints[stage]),
-            f"{features.num_threads_per_block:.0f} <small>{features.warp_lane_utilization:.0%}</small>",
+            counted(features.num_threads_per_block, features.warp_lane_utilization),
             *(cell(features, *kind) for kind in kinds),
         )
         for stage, features in plan.features.items()
         if features.num_active_warps_per_block
     ]
     head = ("Stage", "Threads", *(f"{space.title()} {kind}s" for space, kind in kinds))
-    return table(head, rows) + hint(
-        "For one block. Loads and stores are in transactions; beside each count is the share of "
-        "its lanes or bytes that is used."
-    )
+    about = "For one block: threads and memory transactions, with the share that is put to use."
+    return hint(about) + table(head, rows)
 
 
 def pressure_figure(launch: Resources, pressure: Pressure) -> Figure:
@@ -117,7 +117,9 @@ def pressure_figure(launch: Resources, pressure: Pressure) -> Figure:
     data = [curve, _level("allocated", ends, allocated, charts.BAD, "solid")]
     data += [_level(f"{waves} waves", ends, count, charts.FAINT, "dot") for count, waves in steps]
     notes = [_note(f"{waves} wave{'s' * (waves > 1)}", count, 1, "left") for count, waves in steps]
-    notes.append(_note(f"{allocated} allocated", allocated, 0, "left", charts.BAD, yanchor="top"))
+    notes.append(
+        _note(f"{allocated} allocated", allocated, 0, "left", charts.BAD, bgcolor=charts.PAPER)
+    )
     x = charts.axis("instruction", range=ends, showgrid=False)
     y = charts.axis("live VGPRs", range=[0, top], showgrid=False)
     margin = {"l": 8, "r": 62, "t": 8, "b": 8}

@@ -50,6 +50,7 @@ def pin_button(session: Session) -> Any:
 
 class SearchPanel(Panel):
     title = "Search"
+    timed = True
     follows = News.HISTORY | News.STAGE | News.STATUS
     charted = True
 

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from loopc.analysis.accesses import Access, loads_of
 from loopc.analysis.features import Featurizer, Read, Values, innermost_dimension
+from loopc.analysis.footprints import Extents, hull
 from loopc.analysis.gpu.fields import GpuFeatures
 from loopc.analysis.gpu.placing import Placing, Seat
 from loopc.analysis.gpu.traffic import TRANSACTION_BYTES, Traffic, traffic
@@ -52,23 +53,27 @@ class GpuFeaturizer(Featurizer):
         return totals
 
     def reads(self, nest: Nest, site: Loop) -> list[Read]:
-        found = []
+        boxes: dict[Realization | Storage, Extents] = {}
         for name, given in self.producers(nest).items():
             source = self.behind(given)
-            if isinstance(source, Realization) and self._is_remade(source, site):
-                found.append(Read(source, self.held(source, source.store)))
-            else:
-                box = self.footprints.read_inside(name, site) or ()
-                found.append(Read(source, self.size(source, box)))
-        return found
+            own = source.function.name if isinstance(source, Realization) else source.name
+            for box in (self.footprints.read_inside(each, site) for each in (name, own)):
+                if box is not None:
+                    boxes[source] = hull(boxes.get(source), box)
+        return [
+            Read(source, self.held(source, source.store))
+            if isinstance(source, Realization) and self._is_remade(source, site)
+            else Read(source, self.size(source, box))
+            for source, box in boxes.items()
+        ]
 
     def allocations_read(self, nest: Nest) -> list[Read]:
-        found = []
+        found = {}
         for read in super().allocations_read(nest):
             while isinstance(read.source, Realization) and self.placing.copied(read.source):
                 (read,) = super().allocations_read(read.source.nests[0])
-            found.append(read)
-        return found
+            found[read.source] = read
+        return list(found.values())
 
     def traffic(self, run: Run) -> tuple[list[Traffic], list[Traffic]]:
         """The loads and the stores. An update reads its own points as often as it writes them."""
@@ -104,7 +109,7 @@ class GpuFeaturizer(Featurizer):
         for source, size in self.allocations_read(nest) + self.own_read(nest):
             name = f"{self.placing.space(source).value}_allocation_bytes_read_per_realization"
             values[name] = values.get(name, 0) + size.bytes
-        per_point, written = self._reads_per_point(nest), self.written_per_task(nest)
+        per_point, written = self.reads(nest, nest.loops[-1]), self.written_per_task(nest)
         space = self.placing.space(r).value
         values |= {
             "num_scalars": self._scalars(runs),
@@ -124,13 +129,6 @@ class GpuFeaturizer(Featurizer):
             values[f"unique_{space}_bytes_read_per_{scope}"] += size.bytes
             values[f"unique_{space}_lines_read_per_{scope}"] += size.lines
         return dict(values)
-
-    def _reads_per_point(self, nest: Nest) -> list[Read]:
-        point = self.footprints.swept(nest, ())
-        return [
-            Read(source, self.size(source, self.footprints.around(nest.body.reads[name], point)))
-            for name, source in self.producers(nest).items()
-        ]
 
     def _scalars(self, runs: list[Run]) -> int:
         """Halide counts only the points of a stage that has no loop along its rows."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from loopc.analysis.advice.situation import Kind, call, fresh, listed
@@ -55,7 +56,7 @@ def _resized(nest: Nest, *changes: Callable[[int], int]) -> list[Remedy]:
     def remedy(split: Split, factor: int) -> Remedy:
         return (
             f"Split {nest.stage}.{split.old} by {factor}, not {split.factor.value}",
-            lambda *given: edits.set_split(*given, nest.stage, split.inner, factor=factor),
+            partial(edits.set_split, stage=nest.stage, loop=split.inner, factor=factor),
         )
 
     splits = [c for c in nest.schedule.changes if isinstance(c, Split) and c.factor.op is Op.CONST]
@@ -112,7 +113,7 @@ def _vectorized(nest: Nest) -> list[Remedy]:
     return [
         (
             f"Vectorize {nest.stage}.{loop}, so that a thread moves its neighbours at once",
-            lambda *given, loop=loop: edits.set_kind(*given, nest.stage, loop, LoopKind.VECTOR),  # type: ignore[misc]
+            partial(edits.set_kind, stage=nest.stage, loop=loop, kind=LoopKind.VECTOR),
         )
         for loop in loops[-2:]
     ]
@@ -173,13 +174,13 @@ def _spills(model: GpuModel, run: Run, seat: Seat) -> Iterator[Finding]:
     remedies = _resized(_owner(model, seat), lambda n: n // 2, lambda n: n // 4)
     if storage in model.rolled:
         loops = [loop for loop in model.rolled[storage] if loop.nest]
-        labels = listed(dict.fromkeys(loop.label for loop in loops))
+        labels = listed(dict.fromkeys(loop.label for loop in loops) or ["data"])
         text = (
-            f"{storage.name} is indexed by {labels or 'data'} at run time, so it cannot be in "
+            f"{storage.name} is indexed by {labels} at run time, so it cannot be in "
             "registers. It spills to each thread's scratch memory, which is as slow as global."
         )
         unrolls = (call(loop.nest.stage, "unroll", loop.name) for loop in loops if loop.nest)
-        remedies, severity = [_adding(f"Unroll {labels}", *unrolls)], 2.0
+        remedies, severity = [_adding(f"Unroll {labels}", *unrolls)] if loops else [], 2.0
     elif model.spilled_share(launch):
         text = (
             f"A thread of {stage} would need about {model.registers(launch):,} registers, more "
@@ -220,7 +221,7 @@ def _many_launches(model: GpuModel, run: Run, seat: Seat) -> Iterator[Finding]:
     outer = [loop for loop in nest.loops[1:first] if loop.extent.hi > 1]
     text = f"{nest.stage} is launched {count:,} times, and each launch costs microseconds."
     blocks = (call(nest.stage, "gpu_blocks", loop.name) for loop in outer)
-    remedies = [_adding(f"Make {listed(loop.label for loop in outer)} blocks", *blocks)]
+    remedies = [_adding(f"Make {listed(x.label for x in outer)} blocks", *blocks)] if outer else []
     yield Finding("launches", run, text, ("num_blocks",), math.log2(count), remedies)
 
 

@@ -6,6 +6,7 @@ On a GPU target the host uses these too, so moving a stage between the two chang
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -220,8 +221,8 @@ def _acosh(x: _Real) -> _Real:
 def _erfc_fit() -> list[float]:
     """`erfc(x) * exp(x * x)` for x from 1 to 6, as a polynomial in `2.4 / x - 1.4`."""
 
-    def scaled(points: Sequence[float]) -> list[float]:
-        return [math.erfc(x := 2.4 / (t + 1.4)) * math.exp(x * x) for t in points]
+    def scaled(points: Any) -> Any:
+        return np.array([math.erfc(x) * math.exp(x * x) for x in 2.4 / (points + 1.4)])
 
     chebyshev = np.polynomial.chebyshev
     return list(map(float, chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, 23))))

@@ -21,10 +21,10 @@ from loopc.lower.gpu.tasks import THREAD_DEPTH, Shape, loads, thread_index
 
 
 class _Digit(NamedTuple):
-    """The point c belongs to thread number `c[dimension] // step % count` along an axis."""
+    """The point c belongs to thread number `c[dimension] // step % threads` along an axis."""
 
     step: int
-    count: int
+    threads: int
     dimension: int
 
 
@@ -55,7 +55,7 @@ def _owner(storage: Storage, points: list[Point], axis: int) -> _Digit:
         for atom, step in index.terms(coordinate)[0].items():
             if atom.op is Op.LOOP and atom.uses == bit and step > 0:
                 digit, me = _Digit(step, atom.hi + 1, d), thread_index(axis, atom.hi + 1)
-                if all(index.mod(index.div(at[d], step), digit.count) is me for at in points):
+                if all(index.mod(index.div(at[d], step), digit.threads) is me for at in points):
                     return digit
     raise ScheduleError(
         f"{storage.name}.store_in(MemoryType.{storage.memory.name}): it is stored outside the "
@@ -71,7 +71,7 @@ def _share(change: Substitution, storage: Storage, digits: list[_Digit]) -> None
         extents[d] = -(-extents[d] // (step * count)) * step
 
     def without(c: Expr, digit: _Digit) -> Expr:
-        above = index.div(c, digit.step * digit.count)
+        above = index.div(c, digit.step * digit.threads)
         return index.add(index.times(above, digit.step), index.mod(c, digit.step))
 
     def move(at: Point) -> Point:

@@ -8,6 +8,7 @@ import numpy as np
 from loopc.codegen.gpu.interface import GLOBAL_ALIGNMENT
 from loopc.ir.errors import ScheduleError
 from loopc.ir.program import Role, Storage
+from loopc.ir.text import size_text
 from loopc.runtime import memory
 from loopc.runtime.gpu.device import Device
 from loopc.runtime.gpu.emulator import reach_below
@@ -55,7 +56,7 @@ class Mirrors:
             return self._device.allocate(lead + storage.bytes - below + 4) + lead
         except MemoryError:
             raise ScheduleError(
-                f"The GPU has no room for the {memory.size_text(storage.bytes)} of {storage.name} "
+                f"The GPU has no room for the {size_text(storage.bytes)} of {storage.name} "
                 "beside the rest. Store fewer Funcs at root, or ask for a smaller output."
             ) from None
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from loopc.ir.errors import HalideError
+from loopc.ir.text import size_text
 from loopc.lower.gpu.chips import Chip
 from loopc.lower.gpu.tasks import Launch, Shape
 from loopc.runtime.gpu.pressure import Pressure, pressure_of
-from loopc.runtime.memory import size_text
 from loopc.runtime.quiet import compiling
 
 
