@@ -110,8 +110,8 @@ def test_compute_with_on_unequal_bounds(loops, align):
 @pytest.mark.parametrize("schedule", ["", "f.update(0).vectorize(x, 4)"])
 def test_each_value_of_a_tuple_update_reads_the_old_tuple(schedule):
     f = hl.Func("f")
-    f[x] = (x, 0)
-    f[x] = (10 * x, f[x][0])
+    f[x] = (x, hl.u8(0))
+    f[x] = (10 * x, hl.u8_sat(f[x][0]))
     assert [array.tolist() for array in outputs(f, [3], schedule)] == [[0, 10, 20], [0, 1, 2]]
 
 

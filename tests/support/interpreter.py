@@ -144,12 +144,10 @@ class Interpreter:
         spans |= {a.value: s for a, s in zip(definition.args, box, strict=True) if a.op is Op.VAR}
         shape = [hi - lo + 1 for lo, hi in spans.values()]
 
-        # Halide 21 stores a value early if that value does not read its own Func.
-        own = [
-            {e.value[1] for e in in_order([value]) if e.op is Op.CALL and e.value[0] == name}
-            for value in definition.values
-        ]
-        self.portable &= not any(not own[place] for places in own for place in places)
+        # Where one value reads another inside a saturating cast, Halide 21 gives it the new one.
+        for place, value in enumerate(definition.values):
+            calls = [e.value for e in in_order([value]) if e.op is Op.CALL]
+            self.portable &= all(func != name or other == place for func, other in calls)
 
         # What does not depend on the Func itself is computed for all steps at once.
         roots = [definition.predicate, *definition.args, *definition.values]
