@@ -173,7 +173,7 @@ def _build(record: Record, args: tuple[Any, ...], scope: Scope) -> Any:
     if kind == "Reinterpret" and type_.bits != args[0].type.bits:
         raise ValueError("it reinterprets to another width")
     if kind == "Cast" and type_ == BOOL != args[0].type and not args[0].type.is_float:
-        args = [node(Op.AND, args[0].type, (args[0], const(args[0].type, 1)))]  # the lowest bit
+        args = (node(Op.AND, args[0].type, (args[0], const(args[0].type, 1))),)  # the lowest bit
     op = Op.CAST if kind == "Cast" else Op.BITCAST
     return args[0] if type_ == args[0].type else node(op, type_, args)
 

@@ -94,9 +94,11 @@ def _of_one_func(directives: list[Directive]) -> list[Directive]:
         return directives
     ordered: list[Directive] = []
     since_clone: list[Directive] = []
+    clones: set[Directive] = set()
     for directive in directives:
         if directive.name == "clone_in":
-            if directive not in ordered:
+            if directive not in clones:
+                clones.add(directive)
                 ordered += [*_between_clones(since_clone), directive]
                 since_clone = []
         elif directive.name != "in_":
