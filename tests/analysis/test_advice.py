@@ -1,11 +1,12 @@
 import pickle
+from itertools import starmap
 
 import numpy as np
 import pytest
 
 import loopc as hl
 from support.fuzz import difference
-from support.generator import generate
+from support.random_plans import random_plans
 from support.small_pipelines import box_blur, histogram, product, reading
 
 SIZES = [1024, 1024]
@@ -74,6 +75,18 @@ def test_a_sum_gets_a_block_of_registers():
     _, after = advised("reload", product(400), schedule, [400, 400])
     assert after["dot.update(0)"].unrolled_loop_extent == 5
     assert after["dot.update(0)"].vector_loads_per_vector == pytest.approx(1 + 1 / 5)
+
+
+def test_an_inline_sum_gets_its_consumers_vectors_and_then_a_block_of_its_own():
+    x, y = hl.vars("x y")
+    a, b = (hl.ImageParam(hl.Float(32), 2, name) for name in "ab")
+    k, out = hl.RDom([(0, 400)], "k"), hl.Func("out")
+    out[x, y] = hl.sum(a[k.x, y] * b[x, k.x])
+    item, after = advised("scalar", out, "", [400, 400])
+    assert item.action == "Vectorize out along x by 16"
+    assert after["sum.update(0)"].vector_size == 16
+    _, after = advised("reload", out, item.fix, [400, 400])
+    assert after["sum.update(0)"].unrolled_loop_extent == 5
 
 
 def test_one_core_is_not_told_to_use_threads():
@@ -171,13 +184,8 @@ def test_says_why_a_buffer_did_not_fold():
     assert item.text == "first is not folded: x is vectorized."
 
 
-def check(seed):
+def check(seed, plan):
     """Returns how many fixes were run."""
-    out, sizes, schedule = generate(seed)
-    try:
-        plan = hl.lower(out, sizes, schedule, cores=4)
-    except hl.HalideError:
-        return 0
     gains = [item.gain for item in plan.advice]
     assert gains == sorted(gains, reverse=True)
     if plan.resolved.reassociated or not gains:
@@ -185,11 +193,12 @@ def check(seed):
     expected = plan.compile()()
     for item in plan.advice:
         assert item.fix != plan.schedule
-        actual = hl.lower(out, sizes, str(item.fix)).compile()()
+        sizes = plan.regions if len(plan.regions) > 1 else plan.regions[0]
+        actual = hl.lower(plan.snapshot, sizes, str(item.fix)).compile()()
         arrays = [list(x) if isinstance(x, tuple) else [np.asarray(x)] for x in (actual, expected)]
         assert not difference(*arrays), (seed, item)
     return len(gains)
 
 
 def test_fixes_of_random_schedules_are_legal_and_keep_the_answer():
-    assert sum(map(check, range(15))) > 8
+    assert sum(starmap(check, random_plans(range(15), cores=4))) > 8

@@ -2,16 +2,16 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import starmap
 
 import pytest
 
-import loopc as hl
 from loopc.api.kernel import run_program
 from loopc.ir import index
 from loopc.ir.directives import LoopKind
 from loopc.ir.expr import MEMORY
 from loopc.ir.program import Allocate, Event, For, If, Produce, Role, Storage, Store, statements
-from support.generator import generate
+from support.random_plans import random_plans
 
 
 def with_events(block, vector=None):
@@ -66,13 +66,8 @@ def counted(plan):
     return counts
 
 
-def check(seed):
+def check(seed, plan):
     """Returns how many stages were compared."""
-    out, sizes, schedule = generate(seed)
-    try:
-        plan = hl.lower(out, sizes, schedule)
-    except hl.HalideError:
-        return 0
     if sum(f.points_computed_total for f in plan.features.values()) > 30_000:
         return 0
     counts, compared = counted(plan), 0
@@ -100,4 +95,4 @@ def check(seed):
 
 @pytest.mark.parametrize("first", range(0, 60, 30))
 def test_counts_equal_those_of_an_instrumented_run(first):
-    assert sum(map(check, range(first, first + 30))) > 30
+    assert sum(starmap(check, random_plans(range(first, first + 30)))) > 30

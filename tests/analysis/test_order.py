@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from itertools import starmap
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import loopc as hl
 from loopc._tooling import evaluation_order
 from loopc.api.order import MOST_ACCESSES
-from support.generator import generate
+from support.random_plans import random_plans
 from support.small_pipelines import box_blur, histogram, product
 
 
@@ -104,12 +105,7 @@ def test_a_grid_too_large_to_draw_is_refused():
         trace("", side=1000)
 
 
-def check(seed):
-    out, sizes, schedule = generate(seed)
-    try:
-        plan = hl.lower(out, sizes, schedule)
-    except hl.HalideError:
-        return 0
+def check(seed, plan):
     order = evaluation_order(plan, side=8)
     stored = Counter()
     for step in order.steps:
@@ -123,4 +119,4 @@ def check(seed):
 
 
 def test_random_schedules_store_only_into_live_buffers():
-    assert sum(map(check, range(12))) > 500
+    assert sum(starmap(check, random_plans(range(12)))) > 500

@@ -25,6 +25,7 @@ from loopc.ir.ops import Op
 from loopc.ir.text import size_text
 from loopc.lower.loops import origins, vectorized_variables
 from loopc.lower.tree import Loop
+from loopc.schedule.resolved import INLINE
 
 _TILE = 16
 #: A block of sums: two vectors in each of five rows fit the sixteen registers that all CPUs have.
@@ -100,6 +101,9 @@ def _register_tiles(s: Situation, run: Run, along: str, sizes: dict[str, int]) -
         tile += [call(stage, "split", down, down, block[1], rows), call(stage, "unroll", block[1])]
         shape += f"×{rows}"
     threaded = any(loop.kind is LoopKind.PARALLEL for loop in nest.loops)
+    if nest.realization.schedule.compute == INLINE:  # it needs a buffer to have loops of its own
+        tile.append(s.place(stage.func, "compute", s.root))
+        threaded = s.model.costs[run].threads > 1
     # A copy that depends on `along` alone can be packed anew for each column of blocks.
     packed = [
         r.function.name
@@ -129,10 +133,13 @@ def reloads(s: Situation) -> Iterator[Finding]:
     for run in s.runs:
         nest, stage = run.nest, run.nest.stage
         definition = s.algorithm.definition(stage)
-        domain = s.survey.footprints.domain(nest, nest.realization.compute)
+        inline = nest.realization.schedule.compute == INLINE
+        domain = s.survey.footprints.domain(nest, s.root if inline else nest.realization.compute)
         sizes = dict(zip(definition.variables, lengths(domain), strict=True))
         terms = math.prod(sizes[axis.name] for axis in definition.rvars)
         along = sorted(vectorized_variables(nest.schedule))
+        if inline and run.vector and not along:  # it has its consumer's lanes
+            along = list(definition.variables[len(definition.rvars) :][:1])
         summed = all(arg.op in (Op.VAR, Op.CONST) for arg in definition.args)
         reductions = origins(nest.schedule, {x.name for x in nest.loops if x.reduction})
         if terms < _SHORTEST_SUM or not summed or len(along) != 1 or along[0] in reductions:

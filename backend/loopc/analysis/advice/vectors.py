@@ -20,6 +20,7 @@ from loopc.ir.directives import Directive, LoopKind
 from loopc.lower.loops import origins
 from loopc.lower.tree import Loop
 from loopc.schedule import edits
+from loopc.schedule.resolved import INLINE
 
 _FEWEST_LANES = 4
 #: An inner loop this short, such as one over colours, is unrolled around the vector.
@@ -37,7 +38,7 @@ class _Vectorized(NamedTuple):
 
     @property
     def action(self) -> str:
-        return f"Vectorize {self.run.nest.stage} along {self.loop.name} by {self.lanes}"
+        return f"Vectorize {self.directives[0].stage} along {self.loop.name} by {self.lanes}"
 
 
 def _price(s: Situation, run: Run, loop: Loop) -> float:
@@ -84,12 +85,21 @@ def _vectorized(s: Situation, run: Run, loop: Loop) -> _Vectorized:
     return _Vectorized(run, loop, lanes, directives)
 
 
+def _host(s: Situation, run: Run) -> Run:
+    """A reduction that is left inline, such as `sum`, takes its vectors from its consumer."""
+    nest = run.nest
+    while nest.realization.schedule.compute == INLINE and nest.realization.compute.nest:
+        nest = nest.realization.compute.nest
+    return s.survey.runs.get(nest, run)
+
+
 def scalar_stages(s: Situation) -> Iterator[Finding]:
-    found = [
-        _vectorized(s, run, loop)
-        for run in s.runs
-        if not run.vector and (loop := _best_loop(s, run, run.nest.loops))
-    ]
+    hosts: dict[Run, _Vectorized] = {}
+    for run in (run for run in s.runs if not run.vector):
+        host = _host(s, run)
+        if host not in hosts and (loop := _best_loop(s, run, host.nest.loops)):
+            hosts[host] = _vectorized(s, host, loop)._replace(run=run)
+    found = list(hosts.values())
     # Where most accesses would be gathers there is little to gain, so those are tried apart.
     dense = [v for v in found if _is_dense(s, v.run, v.loop)]
     for group in (dense, *([v] for v in found if v not in dense)):
