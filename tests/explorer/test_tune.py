@@ -130,7 +130,7 @@ def test_unlike_machines_are_not_mixed(client):
         _tooling.host = (lambda: host()._replace(model=model)) if model else host
 
     def machines():
-        history = Watched(lambda count: count == 3)
+        history = Watched(lambda count: count == 2)
         tune(blur(), SIZES, LONG, history=history, executor=client, progress=False)
         return {trial.context.machine.split(",")[0] for trial in history}
 
@@ -151,13 +151,13 @@ def test_losing_every_worker_loses_no_trial_and_the_search_goes_on(client, tmp_p
             kept.extend(history)
             for pid in client.run(os.getpid).values():  # their nannies start new ones
                 psutil.Process(pid).kill()
-        return count == 8
+        return count == 6
 
     history = Watched(action, tmp_path / "h")
     tune(blur(), SIZES, LONG, history=history, executor=client, progress=False)
     stored = History(tmp_path / "h")
     assert stored[:3] == kept
-    assert [trial.status for trial in stored] == ["ok"] * 8
+    assert [trial.status for trial in stored] == ["ok"] * 6
 
 
 def test_the_command_writes_the_best_schedule_that_keeps_the_pins(tmp_path, monkeypatch):

@@ -69,6 +69,7 @@ class Tally:
 
     def total(self, hardware: Hardware) -> float:
         tile = self.cycles + self.traffic * hardware.cycles_per_byte(self.resident) + _TASK
+        tile *= self.shape.handicap
         tiles, cores = self.shape.tiles, hardware.cores
         if not self.shape.parallel or cores == 1:
             return tile * tiles
@@ -243,7 +244,7 @@ def _streaming(func: Stored, tile: Extents, hardware: Hardware) -> float:
                 access.load.type.bytes * _points_read(stage, access, extents)
                 for extents in (stage.extents, tile)
             )
-            total += part * hardware.cycles_per_byte(whole)
+            total += part * hardware.cycles_per_byte(whole) / 3  # mostly hidden by the arithmetic
             if access in found.panels:  # once more for every few rows
                 passes = math.prod(tile[var] for var in stage.pure if not access.stride(var)) / 4
                 total += passes * part * hardware.cycles_per_byte(2 * part)

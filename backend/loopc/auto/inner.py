@@ -81,6 +81,12 @@ def rows_of(stage: Stage, hardware: Hardware) -> str | None:
     return next((v for v in stage.pure if stage.extents[v] >= 16 * hardware.cores), None)
 
 
+@lru_cache(maxsize=4096)
+def _entry(stage: Stage) -> float:
+    """Cycles to start a row. In a register tile, no loop runs along it for each term."""
+    return LOOP / stage.terms if patterns.accumulation(stage.func) is stage else LOOP
+
+
 def cycles(stage: Stage, extents: Extents, hardware: Hardware) -> float:
     """To run a stage over a box with these extents of its Vars."""
     price, x = work(stage, hardware), vector_of(stage, hardware)
@@ -88,7 +94,7 @@ def cycles(stage: Stage, extents: Extents, hardware: Hardware) -> float:
     if x is not None and extents[x] >= 2:
         lanes = min(price.lanes, floor_power(extents[x]))
         each = min(price.vector * price.lanes / lanes, price.scalar + GATHER)
-        return points / extents[x] * (round_up(extents[x], lanes) * each + LOOP)
+        return points / extents[x] * (round_up(extents[x], lanes) * each + _entry(stage))
     rows = rows_of(stage, hardware) or x
     waits = stage.rvars and rows and extents[rows] < SMALL
     return points * (max(price.scalar, LATENCY / 2) if waits else price.scalar) + LOOP
@@ -144,7 +150,9 @@ def with_rvars(inner: Inner, stage: Stage, size: float, decisions: Decisions) ->
     if count == len(whole) < len(stage.rvars):
         extent = stage.extents[stage.rvars[count]]
         options = [n for n in (1, 2, 4, 8) if extent % n == 0 and n * size <= _UNROLLED_SIZE]
-        factor = decisions.pick(stage.id, "unroll", 1, options)
+        # A step of a histogram is so short that the loop's own instructions count.
+        best = 4 if patterns.scatters(stage) and size <= 20 and 4 in options else 1
+        factor = decisions.pick(stage.id, "unroll", best, options)
     return replace(inner, rvars=tuple(whole[:count]), unroll=factor)
 
 
@@ -174,7 +182,7 @@ def register_tile(
     size = sum(s.body.nodes for other, _ in held for s in other.stages) + host.body.nodes
     most = max(min(hardware.registers // each, _UNROLLED_SIZE // (size * channels)), 1)
     if shared is None or shared in channels_of(host):
-        most = min(most // (host.extents[shared] if shared else 1) or 1, extents[x] // lanes)
+        most = min(most // (host.extents[shared] if shared else 1) or 1, int(extents[x]) // lanes)
         counts = [n for n in (4, 8, 2, 1) if n <= max(most * 0.75, 1)]
         return Block(lanes * decisions.pick(host.id, "registers", counts[0], counts))
 

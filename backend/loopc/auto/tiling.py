@@ -24,6 +24,8 @@ class Shape:
     tiles: int
     down: str | None = None
     parallel: bool = True
+    #: A factor on its cost, for what the prices leave out.
+    handicap: float = 1.0
     #: The answers that led here, by topic.
     answers: tuple[tuple[str, int | str | None], ...] = ()
     #: For a pinned stage, its own loops that make a tile and a row.
@@ -47,14 +49,16 @@ class Tiler:
     def shapes(self, decisions: Decisions) -> list[Shape]:
         stage, others = self.stage, self.others
         downs: list[str | None] = [var for var in others if stage.extents[var] >= 16][-2:]
-        if self.panels or not downs:
+        if self.panels and others:
+            downs = [others[-1]]
+        elif not downs:
             downs = [max(others, key=stage.extents.__getitem__, default=None)]
-            downs = [others[-1]] if self.panels and others else downs
+        rests = ["inside"] if self.panels else ["outside", "inside"]
         self.options = {
             "tile width": [*self._widths()],
             "strips along": [*downs],
             "strip height": [*dict.fromkeys(h for down in downs for h in self._heights(down))],
-            "other Vars": ["outside", "inside"][self.panels :][: 1 + (len(others) > 1)],
+            "other Vars": [*rests[: 1 + (len(others) > 1)]],
         }
         open_ = {t: decisions.allowed(stage.id, t, own) for t, own in self.options.items()}
         shapes = []
@@ -106,7 +110,9 @@ class Tiler:
         row = {**tile, down: min(self._step(down), height)} if down else tile
         tiles = math.prod(math.ceil(extents[var] / n) for var, n in tile.items())
         answers = zip(self.options, (width, down, height, rest), strict=True)
-        return Shape(tile, row, tiles, down, answers=tuple(answers))
+        # Only a panel as narrow as the register tile is read in one unbroken stream.
+        handicap = 1.25 if self.panels and width > self.lanes else 1.0
+        return Shape(tile, row, tiles, down, handicap=handicap, answers=tuple(answers))
 
 
 def pinned_shape(stage: Stage, nest: Nest) -> Shape | None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from loopc import HalideError, Schedule, Timing, _tooling
 from loopc._tooling import Candidate, Moves
 from looplab.trials.cost_model import CostModel, Vector, describe
-from looplab.trials.heats import Heat, Outcome
+from looplab.trials.heats import DISTURBED, Heat, Outcome
 from looplab.trials.problem import Problem
 from looplab.trials.trial import Trial
 from looplab.trials.venues import Venue
@@ -220,6 +220,7 @@ class Search:
         if not heat.final:
             self.model.add(entry.description, score)
         wins = race is not None and race.ratio < 0.99 and (race.high < 1 or heat.final)
+        wins = wins and (heat.final or trial.timing.median < DISTURBED * heat.pace)
         self._keep(entry, trial, heat)
         # If the machine has got quicker, the leader's record must show that as well.
         if (

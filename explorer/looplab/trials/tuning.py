@@ -73,7 +73,7 @@ def tune(
 
 def check_seconds(seconds: Any) -> None:
     if isinstance(seconds, bool) or not (
-        isinstance(seconds, numbers.Real) and 0 < seconds < math.inf
+        isinstance(seconds, numbers.Real) and 0 < float(seconds) < math.inf
     ):
         raise HalideError(f"seconds is how long to search, such as 30. It cannot be {seconds!r}.")
 
