@@ -7,6 +7,7 @@ import click
 from loopc import HalideError
 from looplab.cli.bench import bench
 from looplab.cli.export import export
+from looplab.cli.lab import lab
 from looplab.cli.loading import join_sizes
 from looplab.cli.show import show
 from looplab.cli.tune import tune
@@ -25,12 +26,16 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, tune, show, export],
+    invoke_without_command=True,
+    commands=[lab, bench, tune, show, export],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="looplab")
-def main() -> None:
-    """Explore loop schedules.
+@click.pass_context
+def main(context: click.Context) -> None:
+    """Explore loop schedules. With no command, open the tutorials in JupyterLab.
 
     A PIPELINE is FILE.py:NAME, for a Func or Pipeline in that file, or a .hlpipe file.
     """
+    if context.invoked_subcommand is None:
+        context.invoke(lab)

@@ -1,0 +1,102 @@
+"""Exercises that check themselves: goals for a schedule, ticked off as an explorer meets them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from html import escape
+from typing import Any
+
+from loopc import Plan
+from looplab.explorer import Explorer
+from looplab.session import News, Session
+from looplab.views.view import View, table
+from looplab.widgets.panel import Panel
+from looplab.widgets.screen import Frame
+
+__all__ = ["Challenge", "Goal", "work"]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """A number that a Plan must bring within limits. From features, it is fair on any machine."""
+
+    text: str
+    measure: Callable[[Plan], float]
+    _: KW_ONLY
+    at_least: float = -math.inf
+    at_most: float = math.inf
+
+    def value(self, plan: Plan) -> float:
+        """NaN, which meets no goal, if the schedule has done away with what is measured."""
+        try:
+            return float(self.measure(plan))
+        except (KeyError, ZeroDivisionError):
+            return math.nan
+
+    def is_met(self, plan: Plan) -> bool:
+        return self.at_least <= self.value(plan) <= self.at_most
+
+
+def work(plan: Plan, stage: str) -> float:
+    """The points of a stage that are computed, stored or inlined, over the fewest that would do."""
+    features = plan.features[stage]
+    done = features.points_computed_total + features.inlined_calls
+    return done / features.points_computed_minimum
+
+
+class Challenge:
+    """An explorer with goals above it. It is passed when a correct schedule meets them all."""
+
+    def __init__(self, explorer: Explorer, *goals: Goal) -> None:
+        self.explorer, self.goals = explorer, goals
+        self._frame: Frame | None = None
+
+    def passed(self, timeout: float | None = None) -> bool:
+        """Wait for the trial of the latest change, and judge it."""
+        self.explorer.wait(timeout)
+        return _is_passed(self.explorer._session, self.goals)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        if self._frame is None:
+            with self.explorer._session.lock:
+                panel = _GoalPanel(self.explorer._session, self.goals)
+                panel.widget.add_class("ll-goals")
+                panel.set_visible(True)
+            self._frame = Frame([panel.widget, self.explorer.widget], lambda: [panel])
+        return self._frame._repr_mimebundle_(**options)
+
+
+def _is_passed(session: Session, goals: tuple[Goal, ...]) -> bool:
+    correct = session.trial is not None and session.trial.status in ("ok", "untimed")
+    return correct and all(goal.is_met(session.plan) for goal in goals)
+
+
+def _number(value: float) -> str:
+    if math.isnan(value):
+        return "none"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _limits(goal: Goal) -> str:
+    ends = ("at least", goal.at_least), ("at most", goal.at_most)
+    return ", ".join(f"{words} {_number(end)}" for words, end in ends if math.isfinite(end))
+
+
+class _GoalPanel(Panel):
+    follows = News.PLAN | News.HISTORY
+
+    def __init__(self, session: Session, goals: tuple[Goal, ...]) -> None:
+        self.goals = goals
+        super().__init__(session)
+
+    def view(self) -> View:
+        plan, rows = self.session.plan, []
+        for goal in self.goals:
+            kind, mark = ("ll-ok", "✓") if goal.is_met(plan) else ("ll-wrong", "✗")
+            now = f'<b class="{kind}">{_number(goal.value(plan))}</b>'
+            rows.append((f'<b class="{kind}">{mark}</b> {escape(goal.text)}', _limits(goal), now))
+        met = sum(goal.is_met(plan) for goal in self.goals)
+        head = f"{met} of {len(rows)} goals met"
+        if _is_passed(self.session, self.goals):
+            head = '<span class="ll-ok">Solved: every goal is met.</span>'
+        return View(table((head, "goal", "now"), rows))
