@@ -55,7 +55,7 @@ def test_the_first_notebook_from_its_controls_to_its_export(lab):
     expect(nest).not_to_contain_text("vector")
 
     lab.choose("Kind of x", "vector")
-    expect(nest.locator(".ln-changed")).to_contain_text("vector")
+    expect(nest.locator(".ln-changed").last).to_contain_text("vector")
     expect(explorer.locator(TRIAL_POINTS)).to_have_count(2)
     lab.loop("y").get_by_role("button", name="split").click()
     lab.choose("Kind of yo", "parallel")
@@ -112,6 +112,15 @@ def test_text_controls_and_python_are_one_schedule(lab):
     lab.await_text("align_storage(x, 32)")
 
 
+def test_a_slider_that_gets_another_scale_changes_nothing(lab):
+    explorer = show(lab, "blur(), SIZES, 'out.unroll(x, 2)', history=History()")
+    lab.python("ex.schedule = 'out.split(y, yo, yi, 48)'")
+    lab.await_text("yi, 48)")
+    explorer.get_by_role("slider").press("ArrowLeft")
+    lab.await_text("yi, 32)")
+    assert lab.python("", "len(ex._session.undos)") == 2
+
+
 def test_fifty_quick_changes_by_keyboard_end_on_the_last(lab):
     explorer = show(lab)
     handle = explorer.locator(".ll-factor:visible", has_text="split y").get_by_role("slider")
@@ -160,7 +169,7 @@ def test_the_views_of_a_plan(lab):
     expect(order.locator("rect.ll-again").first).to_be_visible()  # strips overlap
     order.get_by_label("One step back").click()
     expect(order.locator(".ll-now")).to_contain_text(
-        re.compile(r"thread \d: a vector of \d+ of out")
+        re.compile(r"threads? [\d, ]+: a vector of \d+ of out")
     )
     expect(order.locator("rect.ll-loading").first).to_be_visible()
 
@@ -202,7 +211,7 @@ def test_the_views_of_trials(lab):
     trials = lab.tab("Trials")
     trials.get_by_title("Star trial 2").click()
     expect(trials.get_by_title("Unstar trial 2")).to_be_visible()
-    trials.get_by_label("Name of trial 2").fill("<b>slow</b>")
+    trials.get_by_label("Name of trial 2").press_sequentially("<b>slow</b>")
     trials.get_by_label("Name of trial 2").press("Enter")
     eventually(lambda: lab.python("", "ex.history[1].name") == "<b>slow</b>")
     with lab.page.expect_download() as download:

@@ -10,8 +10,8 @@ from looplab.views.view import Figure
 # The chart widget looks these up, since plotly cannot.
 TEXT = "var(--jp-ui-font-color2, #777)"
 INK = "var(--jp-ui-font-color1, #222)"
-GRID = "var(--jp-border-color3, #e6e6e6)"
 PAPER = "var(--jp-layout-color1, #fff)"
+GRID = "rgba(128, 128, 128, 0.2)"
 ACCENT, GOOD, BAD, STAR, FAINT = "#3d8bdb", "#2fa877", "#dd5a6c", "#e0a316", "#8a94a0"
 
 

@@ -20,7 +20,9 @@ def nest_view(
     html = html.replace(' ln-selected" role', ' ln-selected" data-reveal role', 1)
     legend = "Rows run from the top, each inside the one that it is indented under. "
     legend += (
-        "&ensp;<i></i>marks the last change." if previous else "Click one to schedule its stage."
+        "<span><i></i>marks the last change.</span>"
+        if previous
+        else "Click one to schedule its stage."
     )
     html += scope_report(plan.scopes) if scopes else ""
     tip = "Mark what a polyhedral compiler can reason about"

@@ -10,8 +10,8 @@ from typing import Any
 Figure = dict[str, Any]  # plotly's JSON: "data" and "layout"
 
 _PALETTE = (
-    *("#3d8bdb", "#e8833a", "#2fa877", "#b466d1", "#dd5a6c"),
-    *("#1fa5b5", "#b39b1e", "#7d7fe6", "#d463a8", "#7ea63a"),
+    *("#3d8bdb", "#e8833a", "#2fa877", "#b466d1", "#1fa5b5"),
+    *("#d463a8", "#b39b1e", "#7d7fe6", "#7ea63a", "#dd5a6c"),
 )
 
 

@@ -80,7 +80,7 @@ def field(label: str, action: Callable[[str], object], kind: str = "", **traits:
 
 
 def offer(control: Any, options: Sequence[tuple[str, Any]], value: Any) -> None:
-    """Give a menu or slider its choices and its value, in one message, and only if they changed."""
+    """Give a menu its choices and its value, in one message, and only if they changed."""
     options = tuple(options)
     with quietly(), control.hold_sync():
         if tuple(control.options) != options:

@@ -98,24 +98,34 @@ class _FactorRow:
             apply(lambda plan: self.factor.place.set(plan.schedule, tail=tail))
 
         self.name = controls.make(w.HTML, "ll-name")
-        self.slider = controls.make(w.SelectionSlider, "ll-grow", "ll-unlabelled", options=[1])
-        controls.on_change(self.slider, set_value)
+        self.set_value = set_value
+        self.slider: Any = None
         self.tail = controls.menu("Tail", set_tail, kind="ll-tail ll-unlabelled")
         self.tail.tooltip = "What happens where the factor does not divide the loop"
         self.remove = controls.button("✕", "Remove", lambda: apply(self.factor.remove), "ll-icon")
-        self.widget = controls.row(self.name, self.slider, self.tail, self.remove, kind="ll-factor")
+        self.widget = controls.row(kind="ll-factor")
 
     def show(self, factor: Factor) -> None:
         old = getattr(self, "factor", None)
         values = factor.values
-        if old is not None and old.place == factor.place and old.value != factor.value:
+        if old is not None and old.place == factor.place:
             # The scale must not change under a handle that is being dragged.
-            own = tuple(value for _, value in self.slider.options)
-            values = own if factor.value in own else values
+            own = tuple(self.slider.options)
+            values = own if set(values) <= set(own) else values
         self.factor = factor
         self.name.value = f"{escape(factor.place.name)} <code><b>{escape(factor.loop)}</b></code>"
-        self.slider.description = factor.label
-        controls.offer(self.slider, [(str(value), value) for value in values], factor.value)
+        if self.slider is None or tuple(self.slider.options) != values:
+            # Given other options, a slider on the page keeps its old range and sends a wrong value.
+            stale = self.slider
+            slider = controls.make(
+                w.SelectionSlider, "ll-grow", "ll-unlabelled", options=values, value=factor.value
+            )
+            self.slider = controls.on_change(slider, self.set_value)
+            self.widget.children = [self.name, self.slider, self.tail, self.remove]
+            if stale is not None:
+                stale.close()
+        with controls.quietly():
+            self.slider.description, self.slider.value = factor.label, factor.value
         tails = [(tail.name.replace("Auto", "auto tail"), tail) for tail in factor.tails]
         controls.offer(self.tail, tails, factor.tail)
         controls.show(self.tail, tails)

@@ -47,6 +47,9 @@ function render({ model, el }) {
   }
 
   function draw() {
+    // A name that is half typed must not be drawn over. Leaving its field sends it.
+    const field = el.querySelector("input:focus");
+    if (field && field.value !== field.defaultValue) return;
     const focused = el.contains(document.activeElement) ? key(document.activeElement) : null;
     el.innerHTML = withoutStyles(model.get("html"));
     el.querySelectorAll(".ll-scroll").forEach((e, i) => offsets[i] && e.scrollTo(...offsets[i]));
@@ -66,6 +69,7 @@ function render({ model, el }) {
       navigator.clipboard?.writeText(el.querySelector("pre").textContent);
       target.textContent = "Copied";
     } else if (target.matches("input") === (event.type === "change")) {
+      if (target.matches("input")) target.defaultValue = target.value;
       model.send({ action, value, text: target.value });
     }
   }
@@ -78,6 +82,8 @@ function render({ model, el }) {
     if (event.target.matches("[role=button]") && (event.key === "Enter" || event.key === " ")) {
       event.preventDefault();
       act(event);
+    } else if (event.target.matches("input") && event.key === "Enter") {
+      event.target.dispatchEvent(new Event("change", { bubbles: true }));
     }
   });
   model.on("change:html", draw);

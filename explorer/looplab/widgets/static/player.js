@@ -54,9 +54,15 @@ function replay({ grids, buffers, steps }, tick) {
   return { looks, totals, now };
 }
 
-function describe({ stage, stores, task, thread }) {
-  const what = stores.length > 1 ? `a vector of ${stores.length} of ${stage}` : `a point of ${stage}`;
-  return task < 0 ? what : `thread ${thread + 1}: ${what}`;
+// Threads that are doing the same thing are named together.
+function describe(steps) {
+  const threads = new Map();
+  for (const { stage, stores, task, thread } of steps) {
+    const what = `${stores.length > 1 ? `a vector of ${stores.length}` : "a point"} of ${stage}`;
+    threads.set(what, [...(threads.get(what) ?? []), ...(task < 0 ? [] : [thread + 1])]);
+  }
+  const who = (list) => (list.length ? `thread${list.length > 1 ? "s" : ""} ${list.join(", ")}: ` : "");
+  return [...threads].map(([what, list]) => who(list.sort()) + what).join(" · ");
 }
 
 function render({ model, el }) {
@@ -79,7 +85,7 @@ function render({ model, el }) {
     }
     slider.value = tick;
     el.querySelector(".ll-now").textContent =
-      tick < end ? `Step ${tick + 1} of ${end} · ${now.map(describe).join(" · ")}` : `Done in ${end} steps`;
+      tick < end ? `Step ${tick + 1} of ${end} · ${describe(now)}` : `Done in ${end} steps`;
   }
 
   function seek(to) {
