@@ -20,7 +20,8 @@ from loopc import _tooling
 from looplab.trials.cost_model import CostModel, describe
 
 FOLDER = Path(__file__).parent
-USUAL = ("corners", "product", "resample", "bloom")
+#: Not the workloads on which the model's prices were set.
+USUAL = ("gaussian", "row_norm", "convolution", "summed_area")
 
 
 def wander(out, sizes, count):
@@ -75,7 +76,7 @@ def replay(descriptions, times, trials, seed, way):
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1)
 @click.option("--suite", "suites", multiple=True, help="[default: classic.py and awkward.py]")
-@click.option("--pool", default=60, show_default=True, help="Schedules for each workload.")
+@click.option("--pool", default=48, show_default=True, help="Schedules for each workload.")
 @click.option("--trials", default=8, show_default=True)
 @click.option("--seeds", default=20, show_default=True)
 @click.option("--pools", type=click.Path(file_okay=False, path_type=Path), help="A folder.")
