@@ -90,3 +90,10 @@ def test_a_stored_table_of_coordinates_is_bounded_where_it_is_used():
     out[x] = hl.Buffer(np.array([10, 11, 12], np.int32), name="src")[at[x]]
     kernel = hl.lower(out, [6], "at.compute_root()\nposition.compute_root()").compile()
     assert kernel().tolist() == [10, 10, 11, 11, 12, 12]
+
+
+def test_an_update_of_the_diagonal():
+    out = hl.Func("out")
+    out[x, y] = 5
+    out[x, x] += x
+    assert hl.lower(out, [3, 2]).compile()().tolist() == [[5, 5, 5], [5, 6, 5]]

@@ -25,6 +25,7 @@ class Definition:
         values: Sequence[Expr],
         domain: RDom | None,
     ) -> None:
+        args = _with_diagonals(func, args) if number else args
         self.args, self.values = list(args), list(values)
         self.nodes = walk([*args, *values])
         self.domain = _domain(func.name(), self.nodes) if domain is None else domain
@@ -130,3 +131,14 @@ def _domain(name: str, nodes: Sequence[Expr]) -> RDom | None:
             "with all the dimensions, or name the one to reduce over, as in sum(r, ...)."
         )
     return found[0] if found else None
+
+
+def _with_diagonals(func: Any, args: Sequence[Expr]) -> list[Expr]:
+    """In `f[x, x] = 1` the second x is a mere coordinate, so it must not look like a pure Var."""
+    bare = [arg.value if arg.op is Op.VAR else None for arg in args]
+    own = [var.name() for var in func.args()]
+    pure = {name for name, place in zip(bare, own, strict=False) if name == place}
+    return [
+        arg + 0 if name in pure and name != place else arg
+        for arg, name, place in zip(args, bare, own, strict=False)
+    ]
