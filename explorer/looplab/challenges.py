@@ -39,9 +39,9 @@ class Goal:
 
 def work(plan: Plan, stage: str) -> float:
     """The points of a stage that are computed, stored or inlined, over the fewest that would do."""
-    features = plan.features[stage]
-    done = features.points_computed_total + features.inlined_calls
-    return done / features.points_computed_minimum
+    functions = plan.resolved.algorithm.functions.values()
+    stages = {str(each): each for function in functions for each in function.stages}
+    return plan.survey.recomputation(stages[stage])
 
 
 class Challenge:
