@@ -279,3 +279,10 @@ def test_a_file_that_is_too_large_is_refused_unread(tmp_path):
         file.truncate(1 << 32)
     with pytest.raises(loopc.HalideError, match="2 GiB"):
         loopc.from_halide(tmp_path / "huge.hlpipe")
+
+
+def test_an_update_of_the_diagonal_imports():
+    x, y, f = halide.Var("x"), halide.Var("y"), halide.Func("f")
+    f[x, y] = 0
+    f[x, x] = 1
+    np.testing.assert_array_equal(loopc.from_halide(f).realize([3, 3]), np.eye(3))

@@ -171,7 +171,7 @@ class Imported:
                 "pipeline that lies before or after it."
             ) from None
         args = tuple(map(self.namer.loop, record.args))
-        definitions = tuple(_unguarded(record.name, definition) for definition in definitions)
+        definitions = tuple(_unguarded(record.name, _off_place(d, args)) for d in definitions)
         return Function(record.name, args, definitions, label in _SUFFIXES, label=label)
 
     def _definition(self, record: Record) -> Definition:
@@ -275,6 +275,17 @@ class Imported:
         return Definition(
             tuple(rest[: len(old.args)]), tuple(rest[len(old.args) :]), axes, predicate
         )
+
+
+def _off_place(definition: Definition, own: tuple[str, ...]) -> Definition:
+    """Keep the second x of `f[x, x] = 1` from looking like a pure Var."""
+    args = tuple(
+        node(Op.ADD, I32, (arg, const(I32, 0)))
+        if arg.op is Op.VAR and (arg.value,) != own[place : place + 1]
+        else arg
+        for place, arg in enumerate(definition.args)
+    )
+    return replace(definition, args=args)
 
 
 def _unguarded(name: str, definition: Definition) -> Definition:
