@@ -132,6 +132,9 @@ def test_the_model_learns_what_its_rule_of_thumb_has_wrong(problem):
     assert model.choose(candidates)[0] == 1
     for lanes in (1, 4, 8, 16, 64):  # on this machine, the wider the slower
         model.add(description(lanes), 1e-3 * lanes**0.5)
+    before = model.predict(candidates)[0][0]
     model.fit()
     place, seconds = model.choose(candidates)
-    assert (place, seconds) == (0, pytest.approx(1.4e-3, rel=0.4))
+    truth = math.log(1e-3 * 2**0.5)
+    assert place == 0
+    assert abs(math.log(seconds) - truth) < abs(before - truth) / 3
