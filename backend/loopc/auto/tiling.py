@@ -48,7 +48,8 @@ class Tiler:
 
     def shapes(self, decisions: Decisions) -> list[Shape]:
         stage, others = self.stage, self.others
-        downs: list[str | None] = [var for var in others if stage.extents[var] >= 16][-2:]
+        long = [var for var in others if stage.extents[var] >= 16]
+        downs: list[str | None] = [*long[-2:]]
         if self.panels and others:
             downs = [others[-1]]
         elif not downs:
