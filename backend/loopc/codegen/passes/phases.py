@@ -39,7 +39,7 @@ def _by_phase(loop: For) -> Statement:
     bit = index.loop_bit(loop.depth)
     nodes = walk([e for s in loop.body for e in expressions(s)], lambda e: e.uses & bit)
     offsets = [atom for e in nodes if e.op is Op.LOAD for atom in index.terms(e.args[0])[0]]
-    found = next((start for e in offsets if (start := _start(e, loop))), None)
+    found = next(filter(None, (_start(e, loop) for e in offsets)), None)
     if found is None:
         return loop
     start, count = found
