@@ -82,6 +82,8 @@ def edits(lab, count):
     laps = []
     for _, pause in zip(range(count), cycle(PAUSES)):
         await_trial(lab)
+        if float(handle.get_attribute("aria-valuenow")) == 0:
+            break  # the slider is at its end
         handle.focus()
         lab.explorer.evaluate(STOPWATCH)
         time.sleep(pause)

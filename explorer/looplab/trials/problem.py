@@ -72,7 +72,7 @@ class Problem:
     def changed(self, **changes: Any) -> "Problem":
         """The same pipeline with other `sizes`, `inputs`, `target` or `cores`."""
         own = {n: data for n, data in self.snapshot.inputs.items() if n not in self.seeded}
-        kept = {"sizes": self.regions, "target": self.target, "cores": self.cores}
+        kept: dict[str, Any] = {"sizes": self.regions, "target": self.target, "cores": self.cores}
         return pose(replace(self.snapshot, inputs=own), **kept | changes, tolerance=self.tolerance)
 
     def share_inputs(self) -> Shared:

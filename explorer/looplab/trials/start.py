@@ -17,8 +17,8 @@ def starting_plan(problem: Problem, schedule: Schedule | str | None) -> tuple[Pl
         return problem.lower(schedule), ""
     try:
         plan = problem.lower(None)
-    except HalideError as error:
-        reason = f"it cannot be compiled ({str(error).splitlines()[0].rstrip('.')})"
+    except HalideError:  # if inlining is not the cause, the plain schedule raises too
+        reason = "it is too large to compile"
     else:
         stages = plan.features.values()
         work = sum(f.points_computed_total + f.inlined_calls for f in stages)

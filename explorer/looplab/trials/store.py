@@ -122,7 +122,7 @@ def _opened(path: Path, mode: str, transaction: str = "") -> Iterator[sqlite3.Co
 
 
 def _blank(database: sqlite3.Connection) -> bool:
-    return database.execute("PRAGMA application_id").fetchone()[0] == 0
+    return not database.execute("PRAGMA application_id").fetchone()[0]
 
 
 def _check_version(database: sqlite3.Connection, path: Path) -> None:

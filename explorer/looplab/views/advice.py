@@ -20,10 +20,10 @@ def advice_view(advice: Sequence[Any], algorithm: Algorithm) -> View:
     for place, item in enumerate(advice[:_MOST]):
         stage = str(item.stage)
         cited = ", ".join(f"{name} {units.amount(value)}" for name, value in item.features.items())
-        action = f"<code>{escape(item.action)}</code>" if item.fix is not None else ""
+        action = f"<b>{escape(item.action)}</b>" if item.fix is not None else ""
         apply = button("Apply", "apply", place, title=item.action) if action else ""
         items.append(
-            f'<div class="ll-advice"><div>{chip(stage, tints.get(stage, "gray"))} '
+            f'<div class="ll-advice"><div>{chip("", tints.get(stage, "gray"))}'
             f"{escape(item.text)}{action}<small>{escape(cited)}</small></div>{apply}</div>"
         )
     return View(scrolling("".join(items)))

@@ -18,7 +18,7 @@ def nest_view(
     )
     # In a long nest, the pane scrolls to the selected stage.
     html = html.replace(' ln-selected" role', ' ln-selected" data-reveal role', 1)
-    legend = "Rows run from the top, each inside the one that it is indented under. "
+    legend = "Rows run from the top, and indented ones repeat. "
     legend += (
         "<span><i></i>marks the last change.</span>"
         if previous

@@ -105,7 +105,8 @@ class Screen:
 
     def alone(self, name: str) -> Frame:
         """One panel in a frame of its own. It waits for the worker, so its static form is whole."""
-        kinds = {k.title: k for k in (GraphPanel, *TABS, *TIMELINES, AdvicePanel, ExportPanel)}
+        every: list[type[Panel]] = [GraphPanel, *TABS, *TIMELINES, AdvicePanel, ExportPanel]
+        kinds = {kind.title: kind for kind in every}
         kind = next((k for title, k in kinds.items() if title.lower() == str(name).lower()), None)
         if kind is None:
             raise HalideError(f"There is no view called {name!r}. They are: {', '.join(kinds)}.")

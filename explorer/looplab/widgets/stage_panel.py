@@ -37,7 +37,7 @@ _ACTIONS = {
     "in": ("↓", "Move {} inwards"),
 }
 
-Apply = Callable[..., None]
+Apply = Callable[..., object]
 
 
 class _MenuControl:

@@ -16,7 +16,7 @@ from looplab.views.view import Figure, stylesheet
 from looplab.widgets.controls import blank
 
 #: Takes a message from the page: its "action", its "value", and an input's "text".
-Handler = Callable[[dict[str, Any]], None]
+Handler = Callable[[dict[str, Any]], object]
 
 
 def source(name: str) -> str:
@@ -75,7 +75,7 @@ class Editor(Surface):
     _esm = source("editor.js")
     content = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, typed: Callable[[str], None]) -> None:
+    def __init__(self, typed: Callable[[str], object]) -> None:
         super().__init__("ll-editor", lambda message: typed(message["text"]))
 
     def show(self, text: str, *, typed: bool) -> None:
