@@ -103,16 +103,7 @@ def follow_first_notebook(lab):
     click.echo(f"first notebook: {first_display(lab, 3)}")
     lab.choose("Kind of x", "vector")
     lab.await_text("vectorize")
-    lab.loop("y").get_by_role("button", name="split").click()
-    lab.choose("Kind of yo", "parallel")
-    lab.await_text("parallel(yo)")
-    lab.choose("Stage", "rows")
-    lab.choose("compute at", "out.yi")
-    lab.await_text("rows.compute_at")
-    lab.choose("Kind of x", "vector")
-    lab.await_text("yi).vectorize")
-    lab.choose("store at", "out.yo")
-    lab.await_text("store_at")
+    lab.slide_rows_in_strips()
     click.echo(f"first notebook: {lab.explorer.locator('.ll-status').text_content()}")
 
 

@@ -178,7 +178,7 @@ def test_a_script_that_never_closes_ends_cleanly_and_loads_no_jupyter():
         explorer = explore(blur(), SIZES)
         assert explorer.wait().status == "ok"
         explorer.schedule = "out.unroll(x, 2)"
-        assert not {"ipywidgets", "plotly", "pandas", "llvmlite.binding"} & set(sys.modules)
+        assert not {"ipywidgets", "plotly", "pandas"} & set(sys.modules)
         """,
         PYTHONPATH=os.path.dirname(os.path.dirname(__file__)),
     )

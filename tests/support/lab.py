@@ -115,6 +115,19 @@ class Lab:
         expect(self.explorer.locator(".ll-editor pre")).to_contain_text(words)
         expect(self.explorer.locator(".ll-status")).to_have_attribute("data-state", state)
 
+    def slide_rows_in_strips(self):
+        """Steps 2 to 4 of the first notebook."""
+        self.loop("y").get_by_role("button", name="split").click()
+        self.choose("Kind of yo", "parallel")
+        self.await_text("parallel(yo)")
+        self.explorer.get_by_role("button", name="rows: inline").click()
+        self.choose("compute at", "out.yi")
+        self.await_text("rows.compute_at(out, yi)")
+        self.choose("Kind of x", "vector")
+        self.await_text("compute_at(out, yi).vectorize")
+        self.choose("store at", "out.yo")
+        self.await_text("store_at(out, yo)")
+
     def theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
         expect(self.page.locator("body")).to_have_attribute(
