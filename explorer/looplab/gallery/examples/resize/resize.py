@@ -10,7 +10,7 @@ def build() -> hl.Func:
     src = hl.BoundaryConditions.repeat_edge(hl.Buffer(photo(zoom=3), name="src"))
 
     def first(position: hl.Var) -> hl.Expr:
-        return (position * 5 + 1) // 2 - 2
+        return hl.i32((position * 5 + 1) // 2 - 2)
 
     # Output pixel n has its centre at 2.5 * n + 0.75 in the input.
     tent = [hl.max(2.5 - hl.abs(first(at) + n - (2.5 * at + 0.75)), 0) for n in range(6)]
