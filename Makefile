@@ -9,7 +9,7 @@ lab: .venv/.installed  ## Open the first notebook in JupyterLab.
 		$(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
 test: .venv/.installed-for-tests  ## Run the tests. ARGS go to pytest.
-	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadgroup $(ARGS)
 
 lint: .venv/.installed-for-tests  ## Check style, types and the order of the layers.
 	$(BIN)/ruff check .

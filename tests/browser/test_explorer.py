@@ -18,6 +18,8 @@ ALGORITHM, EXPLORER, EXPORT = 1, 3, 5  # its cells
 IMPORTS = "from support.exploring import *\nfrom looplab import History, explore\n"
 TRIAL_POINTS = ".ll-timeline .trace:nth-child(2) .point"
 
+pytestmark = pytest.mark.xdist_group("browser")
+
 
 @pytest.fixture(scope="module")
 def started(program, tmp_path_factory):

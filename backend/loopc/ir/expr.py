@@ -79,8 +79,9 @@ _table: dict[tuple[Any, ...], _Entry] = {}
 
 
 def _forget(entry: Any, table: dict[Any, Any] = _table) -> None:
-    if table.get(entry.key) is entry:
-        del table[entry.key]
+    key = entry.key
+    if table.get(key) is entry:
+        del table[key]
 
 
 def node(op: Op, type_: Type, args: tuple[Expr, ...] = (), value: Any = None) -> Expr:
