@@ -19,9 +19,8 @@ def build() -> hl.Func:
 
     def sampled_at(parity: int) -> hl.Expr:
         column, row = x % 2 == parity, y % 2 == parity
-        return hl.select(
-            row, hl.select(column, own, left_right), hl.select(column, up_down, corners)
-        )
+        in_row, off_row = hl.select(column, own, left_right), hl.select(column, up_down, corners)
+        return hl.Expr(hl.select(row, in_row, off_row))
 
     green = hl.select((x + y) % 2 == 1, own, across[x, y] + down[x, y])
     out[x, y, c] = hl.u8((hl.mux(c, [sampled_at(0), green, sampled_at(1)]) + 2) >> 2)

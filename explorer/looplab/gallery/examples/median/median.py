@@ -11,7 +11,7 @@ def build() -> hl.Func:
     x, y, c = hl.vars("x y c")
     columns, out = hl.funcs("columns out")
     src = hl.BoundaryConditions.repeat_edge(hl.Buffer(photo(zoom=2), name="src"))
-    three = [src[x, y + d, c] for d in (-1, 0, 1)]
+    three = [hl.Expr(src[x, y + d, c]) for d in (-1, 0, 1)]
     columns[x, y, c] = hl.min(*three), middle(*three), hl.max(*three)
     lows, mids, highs = ([columns[x + d, y, c][n] for d in (-1, 0, 1)] for n in range(3))
     out[x, y, c] = middle(hl.max(*lows), middle(*mids), hl.min(*highs))
