@@ -76,6 +76,15 @@ def test_an_inline_reduction_has_a_copy_for_each_lane():
     assert "memref<1x8xi32>" in checked(out, [16], "out.vectorize(x, 8)")
 
 
+@pytest.mark.parametrize("schedule", ["", "out.vectorize(x, 4)"])
+def test_a_reversed_array_is_given_from_its_lowest_address(schedule):
+    data = np.arange(60, dtype=np.float32).reshape(5, 12)[::-1, ::-1]
+    src, out = hl.Buffer(data, name="src"), hl.Func("out")
+    out[x, y] = src[x, y] + src[hl.max(x, 1) + 1, y]
+    text = checked(out, [8, 5], schedule)
+    assert "flipped along the axes [0, 1]" in text and "%src: memref<5x12xf32>" in text
+
+
 def test_gpu_loops_are_parallel():
     plan = hl.lower(blur(), SIZES, "out.gpu_tile(x, y, xi, yi, 8, 8)", target="host-cuda")
     assert plan.to_mlir().count("affine.parallel") == 4

@@ -34,6 +34,7 @@ def tool(name, text, *options):
 
 def _descriptor(array):
     """MLIR's C form of a memref: two pointers, an offset, the shape and the strides."""
+    array = array[(*(slice(None, None, -1 if s < 0 else 1) for s in array.strides), ...)]
     strides = [stride // array.itemsize for stride in array.strides]
     fields = [array.ctypes.data, array.ctypes.data, 0, *array.shape, *strides]
     return (ctypes.c_int64 * len(fields))(*fields)

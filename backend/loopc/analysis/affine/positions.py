@@ -47,7 +47,10 @@ class _Positions:
         return tuple([new[root] for root in roots])
 
     def _place(self, storage: Storage, at: tuple[Expr, ...]) -> tuple[Expr, ...]:
-        steps = map(index.sub, at, self._rewritten(storage.mins))
+        steps = list(map(index.sub, at, self._rewritten(storage.mins)))
+        for d, stride in enumerate(storage.strides):
+            if stride < 0:  # MLIR's lowering takes offsets to be unsigned
+                steps[d] = index.sub(index.number(storage.extents[d] - 1), steps[d])
         place = tuple(
             index.mod(step, storage.extents[d]) if d in storage.folded else step
             for d, step in enumerate(steps)

@@ -42,7 +42,7 @@ def memref_of(storage: Storage) -> Memref:
     extents, strides = storage.extents, storage.strides
     order = tuple(reversed(range(len(extents))))
     if storage.role in (Role.INPUT, Role.OUTPUT):
-        return Memref(order, extents[::-1], strides[::-1], element)
+        return Memref(order, extents[::-1], tuple(map(abs, strides[::-1])), element)
     order = tuple(sorted(order, key=lambda d: (strides[d], extents[d]), reverse=True))
     inner = (strides[a] // max(strides[b], 1) for a, b in pairwise(order))
     shape = (*(extents[d] for d in order[:1]), *inner)

@@ -21,6 +21,8 @@ def module_text(program: Program, *, fma: bool) -> str:
                 value = writer.argument(storage, name, memref_of(storage).type)
                 mins = [low.value for low in reversed(storage.mins)]
                 start = f", starting at {mins}" if any(mins) else ""
+                flipped = [axis for axis, step in enumerate(storage.strides[::-1]) if step < 0]
+                start += f", flipped along the axes {flipped}" if flipped else ""
                 notes.append(f"  {value}: the {storage.type} {role.name.lower()}{start}")
 
     declare(Role.INPUT, list(algorithm.inputs))

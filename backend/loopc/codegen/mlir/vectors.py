@@ -4,9 +4,7 @@ from collections.abc import Container
 
 from loopc.ir import index
 from loopc.ir.directives import LoopKind
-from loopc.ir.expr import MEMORY, walk
-from loopc.ir.ops import Op
-from loopc.ir.program import Event, For, Prefetch, Store, expressions, statements
+from loopc.ir.program import Event, For, Prefetch, Store, statements
 
 
 def has_vector_form(loop: For, scopes: Container[For]) -> bool:
@@ -19,9 +17,4 @@ def has_vector_form(loop: For, scopes: Container[For]) -> bool:
             in_step = s.kind in (LoopKind.SERIAL, LoopKind.UNROLLED)
             if not in_step or s in scopes or (s.min.uses | s.extent.uses) & bit:
                 return False
-        loads = (e for e in walk(expressions(s), lambda e: e.uses & MEMORY) if e.op is Op.LOAD)
-        storages = [e.value for e in loads if e.uses & bit]
-        storages += s.storages if isinstance(s, Store) else ()
-        if any(stride < 0 for storage in storages for stride in storage.strides):
-            return False  # a gather's offsets count up from the start of the buffer
     return loop.min is index.ZERO
