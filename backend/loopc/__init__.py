@@ -20,13 +20,22 @@ from loopc.lang.public import *  # noqa: F403
 from loopc.runtime.timing import Comparison, Timing
 from loopc.schedule.value import Schedule
 
-__all__: list[str] = []
+__all__ = [
+    "Comparison",
+    "Kernel",
+    "Plan",
+    "Schedule",
+    "ScheduleFeatures",
+    "Timing",
+    "autoschedule",
+    "compare",
+    "export",
+    "from_halide",
+    "host_supports_target_device",
+    "interface",
+    "lower",
+]
 __all__ += _halide.__all__
-__all__ += ["Comparison", "Kernel", "Plan", "Timing", "compare", "lower"]
-__all__ += ["host_supports_target_device"]
-__all__ += ["autoschedule"]
-__all__ += ["Schedule", "export", "from_halide", "interface"]
 
 # The names of Halide that loopc lacks are here only to say so, and are not in `__all__`.
 globals().update({name: _absent.Absent(name) for name in _absent.ADVICE})
-__all__ += ["ScheduleFeatures"]

@@ -7,7 +7,6 @@ from loopc.analysis.iterations import Arrow as Arrow
 from loopc.analysis.iterations import IterationSpace as IterationSpace
 from loopc.analysis.iterations import refused_space as refused_space
 from loopc.analysis.iterations import scheduled_space as scheduled_space
-from loopc.analysis.loop_nest import LoopNest as LoopNest
 from loopc.analysis.order.record import Order as Order
 from loopc.api.arguments import bind as bind
 from loopc.api.arguments import output_regions as output_regions
@@ -34,7 +33,6 @@ from loopc.ir.ops import Op as Op
 from loopc.ir.precision import widen_reductions as widen_reductions
 from loopc.ir.target import as_target as as_target
 from loopc.ir.text import show_block as show_block
-from loopc.ir.text import size_text as size_text
 from loopc.lang.snapshot import Binding as Binding
 from loopc.lang.snapshot import Snapshot as Snapshot
 from loopc.lang.snapshot import snapshot as snapshot
@@ -58,7 +56,6 @@ from loopc.schedule.forms import OF_FUNCS as OF_FUNCS
 from loopc.schedule.forms import roles as roles
 from loopc.schedule.forms import usages as usages
 from loopc.schedule.forms import without_tail as without_tail
-from loopc.schedule.graph import GraphNode as GraphNode
 from loopc.schedule.graph import stage_graph as stage_graph
 from loopc.schedule.levels import level_text as level_text
 from loopc.schedule.loops import legal_tails as legal_tails
@@ -71,7 +68,6 @@ from loopc.schedule.resolved import Fuse as Fuse
 from loopc.schedule.resolved import Level as Level
 from loopc.schedule.resolved import Resolved as Resolved
 from loopc.schedule.resolved import Split as Split
-from loopc.schedule.text import call_text as call_text
 from loopc.schedule.text import method_text as method_text
 from loopc.schedule.text import name_text as name_text
 from loopc.schedule.text import stage_text as stage_text

@@ -33,7 +33,6 @@ class News(Flag):
     STATUS = auto()  # progress, a first time, a message
     HISTORY = auto()  # a trial was added, marked or put on show
     ANSWER = auto()  # something that `ask` was waiting for
-    ALL = PLAN | STAGE | STATUS | HISTORY | ANSWER
 
 
 @dataclass

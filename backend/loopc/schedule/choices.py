@@ -64,15 +64,6 @@ class Choices:
             return []
         return self.nest.store_levels(func, self.nest.computed_at(func, compute))
 
-    def hoist_levels(self, func: str) -> list[Level]:
-        schedule = self.funcs[func]
-        if schedule.compute == INLINE:
-            return []
-        stored = self.nest.stored_at(
-            func, self.nest.places[func], schedule.store or schedule.compute
-        )
-        return self.nest.store_levels(func, stored)
-
     def loops(self, stage: StageId) -> list[Loop]:
         """From the outermost. An inlined Func with no updates has none."""
         if self.nest.is_substituted(stage.func):

@@ -35,7 +35,6 @@ __all__ = [
     "reorder",
     "set_compute",
     "set_directive",
-    "set_hoist",
     "set_kind",
     "set_split",
     "set_store",
@@ -126,10 +125,6 @@ def set_store(algorithm: Algorithm, schedule: Schedule, func: str, level: Level 
     """None, or the compute level, stores a Func where it is computed."""
     same = level and _level_directive(func, COMPUTE, level) in schedule.directives
     return _set_level(algorithm, schedule, func, STORE, None if same else level)
-
-
-def set_hoist(algorithm: Algorithm, schedule: Schedule, func: str, level: Level | None) -> Schedule:
-    return _set_level(algorithm, schedule, func, HOIST, level)
 
 
 def mended(

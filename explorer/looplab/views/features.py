@@ -1,16 +1,14 @@
 """Schedule features: a table with their meanings, one by stage, and one against run time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 
-from loopc import Plan, ScheduleFeatures
+from loopc import Plan
 from looplab.trials.trial import Trial
 from looplab.views import charts, units
 from looplab.views.profile import stage_colors
 from looplab.views.timeline import points, ring
 from looplab.views.view import Figure, button, chip, scrolling, table
-
-Features = Mapping[str, ScheduleFeatures]
 
 _MOST_COLUMNS = 6
 _HEIGHT = 160
