@@ -78,3 +78,19 @@ def test_a_diagonal_window_says_why_it_does_not_slide():
 def test_an_inner_loop_that_moves_two_dimensions_does_not_spoil_an_outer_slide(evaluations):
     out = reader(lambda f, x, y: f[x, x + y] + f[x, x + y + 1])
     assert evaluations(out, [8, 10], "rows.store_root().compute_at(out, x)") == 8 * 11
+
+
+def test_a_producer_inside_shared_loops_is_right_when_one_sharer_has_nothing_new():
+    x, y = hl.vars("x y")
+    rows, a, b, out = hl.funcs("rows a b out")
+    rows[x, y] = hl.clamp(x, 0, 2) * 10 + y
+    a[x, y], b[x, y] = rows[3 * x, y], rows[x, y]
+    out[x, y] = b[x, y] + a[x, 1] * 100 + a[5 - x, y] * 10000
+    schedule = """
+    out.split(x, x, xi, 4)
+    a.store_at(out, x).compute_at(out, xi).fuse(x, y, t)
+    b.compute_at(out, xi).fuse(x, y, t).compute_with(a, t)
+    rows.compute_at(a, t)
+    """
+    plain, nested = (hl.lower(out, [17, 1], text).compile()() for text in ("", schedule))
+    assert nested.tolist() == plain.tolist()

@@ -94,8 +94,8 @@ class Placement:
             if outer is not site and not r.schedule.bounds and any(outer in u.slid for u in r.uses):
                 slid = regions.read_by(r.uses, r.function.name, outer, lambda u: u.current(outer))  # noqa: B023
                 self._set_domains(r, slid or box, outer, "slid")
-        alone = self.shared_names.keys().isdisjoint(r.function.stages)
-        window = sliding.slide(context, r, may_start_early=alone)
+        shares_loops = not self.shared_names.keys().isdisjoint(r.function.stages)
+        window = sliding.slide(context, r, shares_loops=shares_loops)
         if window.covering != r.required[site]:
             self._set_domains(r, window.covering, site, "slid")
         domains = regions.stage_domains(context, r, r.computed, site)

@@ -42,18 +42,19 @@ def moving_loops(r: Realization) -> list[Loop]:
     return [loop for loop in r.compute.path[r.store.depth + 2 :] if loop.var is not index.ZERO]
 
 
-def slide(context: Context, r: Realization, *, may_start_early: bool) -> Window:
+def slide(context: Context, r: Realization, *, shares_loops: bool) -> Window:
     """Set what each production of `r` computes.
 
-    A Func that shares its loops may not start early, since the others would start with it.
+    A Func that shares its loops does not slide: the loops run for the others even when it has
+    nothing to add, and producers inside them would be sized by an empty region.
     """
     box, site = r.required[r.compute], r.compute
-    slides = _possible_slides(context, r)
+    slides = _possible_slides(context, r, shares_loops)
     asked = [r.function.args.index(dim.var) for dim in r.schedule.storage if dim.fold is not None]
     while not all(_may_fold(r, slides, d) for d in asked):
         slides = slides[1:]
     r.slides = list(slides)
-    if may_start_early and (window := _slide_early(context, r, slides)):
+    if window := _slide_early(context, r, slides):
         return window
     for level in (site, r.store):
         if any(_runs_early(use, level) for use in r.uses):
@@ -71,13 +72,14 @@ def slide(context: Context, r: Realization, *, may_start_early: bool) -> Window:
     for d in {step.dimension for step in slides}:
         lo, hi = computed[d]
         r.condition = build.all_of([r.condition, index.at_most(lo, hi)])
-        covering[d] = Interval(index.minimum(lo, box[d].hi), index.maximum(hi, box[d].lo))
+        lo = index.minimum(lo, box[d].hi)
+        covering[d] = Interval(lo, index.maximum(hi, lo))
     r.computed = tuple(computed)
     d = slides[0].dimension
     return Window(tuple(covering), {d: greatest(box[d].extent)} if _may_fold(r, slides, d) else {})
 
 
-def _possible_slides(context: Context, r: Realization) -> list[Slide]:
+def _possible_slides(context: Context, r: Realization, shares_loops: bool) -> list[Slide]:
     name, args, box = r.function.name, r.function.args, r.required[r.compute]
     loops, slides = moving_loops(r), []
     if threads_keep_apart(r, loops):
@@ -109,8 +111,8 @@ def _possible_slides(context: Context, r: Realization) -> list[Slide]:
             reason = "its region moves in a dimension that an update reduces or scatters over"
         elif any(side.uses & MEMORY for side in box):
             reason = "its region depends on data"
-        elif any(inner.shared for inner in r.compute.path[loop.depth + 1 :]):
-            reason = "compute_with shares that loop"
+        elif shares_loops or any(inner.shared for inner in r.compute.path[loop.depth + 1 :]):
+            reason = "compute_with shares its loops"
         elif loop.nest is not r.compute.nest:
             reason = f"it is computed in the loops of another stage, at {r.compute.label}"
         else:

@@ -79,7 +79,7 @@ class Writer:
                 and nest.loops[place - 1].shared
                 and not (isinstance(loop, Loop) and loop.shared)
             ):
-                body = guarded([nest.realization.condition, *nest.guards], body)
+                body = guarded(nest.guards, body)
             block += body
         return tuple(block)
 
@@ -88,8 +88,7 @@ class Writer:
         body: list[Statement] = [s for nest in nests for s in self._prefetches(nest, loop)]
         for group in groups_in_order(loop) if loop.computed else ():
             r = group[0].realization
-            condition = TRUE if group[0].loops[0].shared else r.condition
-            (early if r.early else body).extend(guarded([condition], (self._produce(group),)))
+            (early if r.early else body).extend(guarded([r.condition], (self._produce(group),)))
         block = _allocated(loop.stored, (*body, *self._loops(nests, place + 1)))
         if loop.warm_up:
             counter = index.loop_var(loop.depth, loop.label, -loop.warm_up, loop.var.hi)
