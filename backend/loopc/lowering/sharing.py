@@ -14,6 +14,7 @@ from loopc.ir.intervals import Interval
 from loopc.ir.ops import Op
 from loopc.lowering.context import Context
 from loopc.lowering.tree import Loop, Nest, outermost_nest
+from loopc.schedule.loops import position
 
 
 def delays(
@@ -30,8 +31,7 @@ def delays(
 
     def start(nest: Nest) -> Expr:
         own, join = spans[nest], nest.schedule.compute_with
-        names = [dim.name for dim in nest.schedule.dims]
-        if not join or join.parent not in nests or names.index(loop.name) < _place(names, join.var):
+        if not join or join.parent not in nests or _is_inside(nest, loop.name, join.var):
             return own.lo
         parent, how = nests[join.parent], dict(join.align).get(loop.name, LoopAlignStrategy.Auto)
         if how is LoopAlignStrategy.AlignStart or (how is LoopAlignStrategy.Auto and slides):
@@ -62,8 +62,10 @@ def delays(
         context.note(stage.func, "align", False, f"not aligned in {loop.name}, since {reason}")
 
 
-def _place(names: list[str], var: str) -> int:
-    return names.index(var) if var in names else len(names)
+def _is_inside(nest: Nest, loop: str, other: str) -> bool:
+    own, theirs = (position(nest.schedule.dims, name) for name in (loop, other))
+    assert own is not None and theirs is not None
+    return own < theirs
 
 
 def groups_in_order(site: Loop) -> list[list[Nest]]:
