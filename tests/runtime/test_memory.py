@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import loopc as hl
+from loopc.ir import index
 from loopc.ir.program import Role, Storage
 from loopc.ir.types import U8
 from loopc.runtime import memory
@@ -18,7 +19,7 @@ x, y = hl.vars("x y")
 
 
 def storage(size):
-    return Storage("f", U8, Role.ROOT, (), (size,), (1,))
+    return Storage("f", U8, Role.ROOT, (), (index.number(size),), (index.ONE,))
 
 
 @given(st.lists(st.tuples(st.integers(0, 8), st.integers(0, 4), st.integers(1, 9000)), max_size=12))

@@ -1,7 +1,7 @@
 """One step of a Program as an LLVM module for a CPU.
 
 The module defines `i32 @run(ptr cells)`. Cells are 8 bytes: the runtime's context, then the
-address of each array and the value of each Param, in the order of `Unit.slots`.
+address of each array and the value of each Param and symbol, in the order of `Unit.slots`.
 
 The result is 0, or 1 if an allocation failed. The body of a parallel loop becomes a function of
 its own, whose cells are its closure.
@@ -9,7 +9,7 @@ its own, whose cells are its closure.
 
 from dataclasses import dataclass
 
-from loopc.codegen.fingerprint import fingerprint
+from loopc.codegen.fingerprint import Slot, fingerprint
 from loopc.codegen.llvm.function import Module, Value, constant, scalar_type
 from loopc.codegen.llvm.memory import stored_type
 from loopc.codegen.llvm.statements import StatementWriter
@@ -39,13 +39,14 @@ from loopc.ir.program import (
     written,
 )
 from loopc.ir.rewriting import map_bodies
+from loopc.ir.symbols import argument_of
 from loopc.ir.target import Target
 
 #: In instructions. LLVM's schedulers take time that is quadratic in a basic block's length.
 _LONGEST_BLOCK = 1000
 _CONTEXT = "the runtime's context"
 
-_Given = Storage | Expr | int | str
+_Given = Slot | Expr | int
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Unit:
     """A step with its Fingerprint, for the JIT. Its IR is made only if the cache misses."""
 
     key: str
-    slots: tuple[Storage | str, ...]
+    slots: tuple[Slot, ...]
     events: tuple[Event, ...]
     step: Produce
     target: Target
@@ -129,7 +130,7 @@ class _CpuWriter(StatementWriter):
                 self.closure.append(outer or self.parent.given(thing))
                 cell = len(self.closure) - 1
             else:
-                cell = self.cells[thing.value if isinstance(thing, Expr) else thing]
+                cell = self.cells[argument_of(thing) if isinstance(thing, Expr) else thing]
             pointer = self.f.at_entry("ptr", f"getelementptr i64, ptr %cells, i64 {cell}")
             self.fetched[thing] = self.f.at_entry(type_, f"load {type_}, {pointer}")
         return self.fetched[thing]

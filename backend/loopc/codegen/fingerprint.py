@@ -1,6 +1,7 @@
 """What a step's machine code depends on, without the names of its Funcs and loops."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from loopc.ir.expr import Expr, walk
@@ -20,11 +21,15 @@ from loopc.ir.program import (
     expressions,
     statements,
 )
+from loopc.ir.symbols import SymbolId, argument_of
+
+#: What a step is given: an array, a Param by its name, or a symbol.
+Slot = Storage | str | SymbolId
 
 
 class Fingerprint(NamedTuple):
     key: str
-    slots: tuple[Storage | str, ...]  # the arrays and Params that the step is given
+    slots: tuple[Slot, ...]
     events: tuple[Event, ...]
 
 
@@ -32,30 +37,39 @@ def fingerprint(step: Produce) -> Fingerprint:
     """Steps that differ only in names get one key, and so are compiled once."""
     rows: list[Any] = []
     numbers: dict[Any, int] = {}
-    slots: list[Storage | str] = []
+    slots: list[Slot] = []
     events: list[Event] = []
 
-    def number(thing: Storage | str) -> int:
+    def number(thing: Slot) -> int:
         if thing not in numbers:
             numbers[thing] = len(numbers)
-            if isinstance(thing, str) or thing.role is not Role.LOCAL:
+            if not isinstance(thing, Storage) or thing.role is not Role.LOCAL:
                 slots.append(thing)
             if isinstance(thing, Storage):
-                mins = [low.value if low.op is Op.CONST else None for low in thing.mins]
-                shape = thing.extents, thing.strides, sorted(thing.folded), thing.memory.value
-                rows.append((*thing.type, thing.role is Role.LOCAL, mins, shape))
+                local = thing.role is Role.LOCAL  # whose mins are its Allocate's expressions
+                shape = numbered(
+                    (*thing.extent_exprs, *thing.stride_exprs, *thing.mins * (not local))
+                )
+                rows.append((*thing.type, local, shape, sorted(thing.folded), thing.memory.value))
         return numbers[thing]
 
     def payload(e: Expr) -> Any:
         if e.op is Op.LOOP:
             return e.value.depth, e.lo, e.hi
+        if e.op is Op.SYMBOL:
+            return number(argument_of(e)), e.value.id.field, e.lo, e.hi
         return number(e.value) if e.op is Op.LOAD or e.op is Op.ARG else e.value
 
-    for s in statements((step,)):
-        roots = expressions(s)
+    def numbered(roots: Sequence[Expr]) -> list[int]:
         for e in walk(roots, lambda e: e not in numbers):
-            rows.append((e.op.number, *e.type, payload(e), *[numbers[a] for a in e.args]))
-            numbers[e] = len(numbers)
+            row = e.op.number, *e.type, payload(e), *[numbers[a] for a in e.args]
+            if e not in numbers:  # the shape of a storage may have had it since
+                rows.append(row)
+                numbers[e] = len(numbers)
+        return [numbers[e] for e in roots]
+
+    for s in statements((step,)):
+        roots = numbered(expressions(s))
         own: Any = None
         match s:
             case For():
@@ -72,6 +86,6 @@ def fingerprint(step: Produce) -> Fingerprint:
                 own = s.number
             case Event():
                 events.append(s)
-        rows.append((type(s).__name__, len(children(s)), own, [numbers[e] for e in roots]))
+        rows.append((type(s).__name__, len(children(s)), own, roots))
     key = hashlib.blake2b(repr(rows).encode(), digest_size=20).hexdigest()
     return Fingerprint(key, tuple(slots), tuple(events))

@@ -17,7 +17,7 @@ from loopc.ir.ranges import known_of, range_of
 from loopc.ir.types import BOOL, Type
 
 # The bits of `Expr.uses`. The loop at depth d has the bit FIRST_LOOP << d.
-MEMORY, COORDS, ARGS, FIRST_LOOP = 1, 2, 4, 8
+MEMORY, COORDS, ARGS, SYMBOLS, FIRST_LOOP = 1, 2, 4, 8, 16
 
 
 class LoopVar(NamedTuple):
@@ -158,6 +158,8 @@ def _identify(op: Op, value: Any, uses: int, rank: int) -> tuple[int, int]:
         return COORDS, 100 + value.number
     if op is Op.ARG:
         return ARGS, zlib.crc32(value.encode(errors="replace"))
+    if op is Op.SYMBOL:
+        return SYMBOLS, zlib.crc32(value.id.field.encode()) + value.id.dimension
     return uses, rank
 
 

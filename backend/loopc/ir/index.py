@@ -5,7 +5,7 @@ a variable, `//`, `%`, `min`, `max`, `select`, a product, or a cast of data. So 
 the node `1`, and the stride of a loop in an index is a coefficient that can be read off.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from math import gcd
 from operator import attrgetter
@@ -26,6 +26,10 @@ def number(value: int) -> Expr:
 
 
 ZERO, ONE = number(0), number(1)
+
+
+def numbers(values: Iterable[int]) -> tuple[Expr, ...]:
+    return tuple(map(number, values))
 
 
 def loop_var(depth: int, label: str, lo: int, hi: int) -> Expr:
@@ -94,6 +98,10 @@ def times(e: Expr, factor: int) -> Expr:
 def mul(a: Expr, b: Expr) -> Expr:
     if a.op is _CONST or b.op is _CONST:
         return times(b, a.value) if a.op is _CONST else times(a, b.value)
+    for total, factor in ((a, b), (b, a)):
+        if total.op is _LINEAR and factor.op is Op.SYMBOL:  # so that offsets differ by strides
+            parts = [(mul(atom, factor), k) for atom, k in terms(total)[0].items()]
+            return weighted([*parts, (factor, total.value[1])])
     return _atom(Op.MUL, *sorted((a, b), key=_rank))
 
 

@@ -6,12 +6,15 @@ from itertools import accumulate
 from operator import mul
 from typing import Any, NamedTuple
 
+from loopc.ir import index
 from loopc.ir.expr import Expr, evaluate
 from loopc.ir.intervals import Box, between
 from loopc.ir.ops import Op
 
 #: The (min, extent) of each dimension.
 Region = tuple[tuple[int, int], ...]
+#: A Layout whose parts are INDEX expressions.
+Shape = tuple[tuple[Expr, ...], tuple[Expr, ...], tuple[Expr, ...]]
 SHAPE_FIELDS = ("min", "extent", "stride")  # in a Layout's order
 
 
@@ -25,6 +28,10 @@ class Layout(NamedTuple):
     @property
     def box(self) -> Box:
         return tuple(between(m, m + n - 1) for m, n in zip(self.mins, self.extents, strict=True))
+
+    @property
+    def exprs(self) -> "Shape":
+        return index.numbers(self.mins), index.numbers(self.extents), index.numbers(self.strides)
 
 
 def dense(mins: tuple[int, ...], extents: tuple[int, ...]) -> Layout:

@@ -64,6 +64,9 @@ class Op(Enum):
     REDUCE = auto()  # all lanes combined into a scalar, in any order; value: the Op
     INTRINSIC = auto()  # value: (the name of one of LLVM's, the lanes of its result)
 
+    # Found in programs for any size only.
+    SYMBOL = auto()  # a size that is known when the program is called; value: a Symbol
+
     __hash__ = object.__hash__  # Enum's own is written in Python, and every node's key has an Op
 
     @cached_property

@@ -1,20 +1,24 @@
-"""A lowered program: loops around stores, for one set of sizes.
+"""A lowered program: loops around stores, for one set of sizes or for any.
 
 Lowering's statements are scalar, and their accesses have one coordinate for each dimension. The
 code generators' passes turn those into offsets, and vector loops into vector values.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, Literal
 
+from loopc.ir import index
 from loopc.ir.algorithm import Algorithm, StageId
 from loopc.ir.directives import LoopKind, MemoryType, Partition
 from loopc.ir.expr import MEMORY, Expr, walk
-from loopc.ir.index import ZERO
+from loopc.ir.index import ONE, ZERO
+from loopc.ir.intervals import Box, Interval
 from loopc.ir.layout import Sizes
 from loopc.ir.ops import Op
+from loopc.ir.symbols import Prologue
 from loopc.ir.types import BOOL, INDEX, U8, Type
 
 #: On a CPU, one function's buffers go on the stack until they add up to this many bytes.
@@ -35,53 +39,82 @@ class Storage:
     Coordinate c of dimension d lies at `(c - mins[d]) * strides[d]`. If d is folded, that
     difference is first taken modulo `extents[d]`. Only a LOCAL has mins that vary, with the loops
     around its Allocate. Arrays are aligned to their element and never overlap one that is written.
+
+    In a program for any size, an extent or a stride may be a symbol. `extents`, `strides` and
+    `bytes` are for storages that have none.
     """
 
     name: str
     type: Type
     role: Role
     mins: tuple[Expr, ...]
-    extents: tuple[int, ...]
-    strides: tuple[int, ...]
+    extent_exprs: tuple[Expr, ...]
+    stride_exprs: tuple[Expr, ...]
     element: int = 0
     folded: frozenset[int] = frozenset()
     memory: MemoryType = MemoryType.Auto
 
-    @property
+    @cached_property
+    def extents(self) -> tuple[int, ...]:
+        return tuple(map(_constant, self.extent_exprs))
+
+    @cached_property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(map(_constant, self.stride_exprs))
+
+    @cached_property
     def bytes(self) -> int:
-        if 0 in self.extents:
-            return 0
-        spans = (abs(s) * (n - 1) for n, s in zip(self.extents, self.strides, strict=True))
-        return (1 + sum(spans)) * self.type.bytes
+        return _constant(self.element_count) * self.type.bytes
+
+    @cached_property
+    def box(self) -> Box:
+        ends = map(index.add, self.mins, self.extent_exprs)
+        return tuple(map(Interval, self.mins, (index.plus(end, -1) for end in ends)))
 
     @property
     def stored_type(self) -> Type:
         """A bool is kept as a byte."""
         return U8 if self.type == BOOL else self.type
 
-    @property
-    def span(self) -> tuple[int, int]:
+    @cached_property
+    def span(self) -> Interval:
         """The least and the greatest offset of an element from the one at the mins."""
-        ends = [s * (n - 1) for n, s in zip(self.extents, self.strides, strict=True)]
-        first = sum(end for end in ends if end < 0)
-        return first, first + self.bytes // self.type.bytes - 1
+        if ZERO in self.extent_exprs:
+            return Interval(ZERO, index.number(-1))
+        sides = zip(self.extent_exprs, self.stride_exprs, strict=True)
+        ends = [index.mul(index.plus(n, -1), stride) for n, stride in sides]
+        first, last = (
+            index.weighted([(side(end, ZERO), 1) for end in ends])
+            for side in (index.minimum, index.maximum)
+        )
+        return Interval(first, last)
+
+    @property
+    def element_count(self) -> Expr:
+        """From the first element to the last, with the gaps between."""
+        return self.span.extent
 
     def holds(self, offset: Expr) -> bool:
         """Whether every value that an offset can take is in bounds."""
         first, last = self.span
-        return bool(first <= offset.lo and offset.hi <= last)
+        return bool(first.hi <= offset.lo and offset.hi <= last.lo)
 
     def temporary(self, count: int) -> "Storage":
         """A local array of its type. LLVM keeps one with constant offsets in registers."""
-        return Storage(self.name, self.type, Role.LOCAL, (ZERO,), (count,), (1,))
+        return Storage(self.name, self.type, Role.LOCAL, (ZERO,), (index.number(count),), (ONE,))
 
     def reshaped(self, extents: Sequence[int], strides: Sequence[int], **changes: Any) -> "Storage":
         """A copy that starts at zero and is not folded."""
-        changes |= {"extents": tuple(extents), "strides": tuple(strides), "folded": frozenset()}
-        return replace(self, mins=(ZERO,) * len(extents), **changes)
+        changes |= {"extent_exprs": index.numbers(extents), "stride_exprs": index.numbers(strides)}
+        return replace(self, **{"mins": (ZERO,) * len(extents), "folded": frozenset(), **changes})
 
     def __repr__(self) -> str:
-        return f"<Storage {self.name} {self.type}{list(self.extents)}>"
+        return f"<Storage {self.name} {self.type}{[n.hi for n in self.extent_exprs]}>"
+
+
+def _constant(e: Expr) -> int:
+    assert e.op is Op.CONST, "a size is a symbol"
+    return int(e.value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,6 +239,9 @@ class Program:
     fixed: Mapping[str, int | float]  # Params that a bound depends on; the rest are ARG nodes
     notes: tuple[Note, ...] = ()
     memoized: tuple[str, ...] = ()  # Funcs whose ROOT storages may be kept from run to run
+    #: What is read of each input, and what each output must cover.
+    regions: Mapping[str, Box] = field(default_factory=dict)
+    prologue: Prologue = ()  # of a program for any size, for which `sizes` are the typical case
 
 
 def children(statement: Statement) -> Block:

@@ -70,6 +70,8 @@ def known_of(op: Op, type_: Type, args: Sequence[Ranged], value: Any) -> Known:
         return Known(type_, *range_of(op, type_, args, value))
     if op is Op.CONST:
         return Known(type_, value, value) if value == value else from_floats(type_, ONLY_NAN)
+    if op is Op.SYMBOL:
+        return Known(type_, value.lo, value.hi)
     if op is Op.SELECT:
         return either(args[1], args[2])
     if op is Op.PACKET:
@@ -97,7 +99,7 @@ def range_of(op: Op, type_: Type, args: Sequence[Ranged], value: Any) -> Range:
         return known_of(op, type_, args, value)[1:3]
     if op is Op.CONST:
         return value, value
-    if op is Op.LOOP or op is Op.COORD:
+    if op is Op.LOOP or op is Op.COORD or op is Op.SYMBOL:
         return value.lo, value.hi
     if op is Op.LANES:
         return min(value), max(value)

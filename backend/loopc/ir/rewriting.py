@@ -83,7 +83,7 @@ class Rewriter:
         """Coordinates counted from the storage's mins, and wrapped where it is folded."""
         moved = map(index.sub, at, self.exprs(storage.mins))
         return tuple(
-            index.mod(c, storage.extents[d]) if d in storage.folded else c
+            index.mod(c, storage.extent_exprs[d]) if d in storage.folded else c
             for d, c in enumerate(moved)
         )
 

@@ -69,6 +69,8 @@ def _format(e: Expr, texts: dict[Expr, Text]) -> Text:
     match e.op:
         case Op.LOOP | Op.COORD:
             return e.value.label, ATOM
+        case Op.SYMBOL:
+            return str(e.value.id), ATOM
         case Op.LOAD:
             return node_text(Op.READ, e.type, _storage_name(e.value), operands)
         case Op.LINEAR:
@@ -159,8 +161,8 @@ def _write(block: Block, pad: str, lines: list[str]) -> None:
 
 def _describe(storage: Storage) -> str:
     sides = (
-        f"{extent} folded" if d in storage.folded else f"{extent} from {show(low)}"
-        for d, (low, extent) in enumerate(zip(storage.mins, storage.extents, strict=True))
+        f"{show(extent)} folded" if d in storage.folded else f"{show(extent)} from {show(low)}"
+        for d, (low, extent) in enumerate(zip(storage.mins, storage.extent_exprs, strict=True))
     )
     return f"{_storage_name(storage)}: {storage.type}[{', '.join(sides)}]"
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from loopc.ir import index
 from loopc.ir.algorithm import StageId
 from loopc.ir.errors import HalideError, ScheduleError
 from loopc.ir.expr import Expr, evaluate, node
@@ -75,7 +74,7 @@ class Context:
             and name not in self.algorithm.outputs
         }
         self.inputs = {
-            name: Storage(name, i.type, Role.INPUT, tuple(map(index.number, at.mins)), *at[1:])
+            name: Storage(name, i.type, Role.INPUT, *at.exprs)
             for name, i in self.algorithm.inputs.items()
             if (at := sizes.inputs.get(name)) is not None
         }

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loopc.ir import index
 from loopc.ir.errors import HalideError, ScheduleError
-from loopc.ir.intervals import Box
+from loopc.ir.intervals import Box, between
 from loopc.ir.layout import Layout, Region, Sizes, dense
 from loopc.ir.program import Program, Role, Storage
 from loopc.ir.target import Target
@@ -36,9 +35,8 @@ def _attempt(context: Context, every_site: bool) -> Lowered:
     for name, region in read.items():
         if name not in layouts:
             at = layouts[name] = dense(tuple(m for m, _ in region), tuple(n for _, n in region))
-            mins = tuple(map(index.number, at.mins))
             context.inputs[name] = Storage(
-                name, algorithm.inputs[name].type, Role.INPUT, mins, *at[1:]
+                name, algorithm.inputs[name].type, Role.INPUT, *at.exprs
             )
     writer = Writer(context, placement)
     steps = writer.steps()
@@ -56,7 +54,9 @@ def _attempt(context: Context, every_site: bool) -> Lowered:
                     steps.insert(0, crop(function.stages[0], outputs, made, outputs[0]))
     sizes = replace(context.sizes, inputs=layouts)
     memoized = tuple(_memoized(context, placement))
-    rest = context.fixed, tuple(context.notes), memoized
+    boxes = {name: tuple(between(m, m + n - 1) for m, n in own) for name, own in read.items()}
+    boxes |= {name: own[0].box for name, own in sizes.outputs.items()}
+    rest = context.fixed, tuple(context.notes), memoized, boxes
     program = Program(tuple(steps), tuple(storages), algorithm, sizes, *rest)
     if context.target.gpu is not None:
         try:

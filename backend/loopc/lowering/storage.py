@@ -20,7 +20,7 @@ MEMORY_BYTES = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 def output_storages(context: Context, name: str) -> tuple[Storage, ...]:
     types, layouts = context.algorithm.functions[name].types, context.sizes.outputs[name]
     return tuple(
-        Storage(name, type_, Role.OUTPUT, tuple(map(index.number, at.mins)), *at[1:], element)
+        Storage(name, type_, Role.OUTPUT, *at.exprs, element)
         for element, (type_, at) in enumerate(zip(types, layouts, strict=True))
     )
 
@@ -53,7 +53,7 @@ def allocate(context: Context, r: Realization, window: Window) -> tuple[Storage,
             f"Compute it further in, or inline it.{regions.wide_read(context, r)}"
         )
     role = Role.ROOT if r.store is root and r.compute is root else Role.LOCAL
-    shape = tuple(side.lo for side in box), tuple(extents), tuple(strides)
+    shape = tuple(side.lo for side in box), index.numbers(extents), index.numbers(strides)
     return tuple(
         Storage(name, type_, role, *shape, element, frozenset(r.folds), r.schedule.memory)
         for element, type_ in enumerate(r.function.types)

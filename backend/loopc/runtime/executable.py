@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from loopc.codegen.cpu import Unit, unit
+from loopc.codegen.fingerprint import Slot
 from loopc.ir.algorithm import Algorithm
 from loopc.ir.directives import EXPANDED_KINDS
 from loopc.ir.errors import HalideError
@@ -111,7 +112,7 @@ class Executable:
         self._arguments = struct.Struct("=" + "Q" * len(arrays) + cell_format(types))
         self._with_events = [number for number, u in enumerate(self._units) if u.events]
 
-    def _position(self, slot: Storage | str) -> int:
+    def _position(self, slot: Slot) -> int:
         if isinstance(slot, Storage) and slot.role is not Role.ROOT:
             return self._positions[slot.name, slot.element]
         return self._positions[slot]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopc.codegen.fingerprint import Slot
 from loopc.ir.program import Program, Role, Storage, written
 from loopc.runtime import memory
 from loopc.runtime.events import Handler, report
@@ -33,7 +34,7 @@ class _Result(NamedTuple):
 class _Memo:
     """The results of one Func, the latest first."""
 
-    def __init__(self, storages: list[Storage], sources: list[Storage | str]) -> None:
+    def __init__(self, storages: list[Storage], sources: list[Slot]) -> None:
         self.storages, self.sources = storages, sources
         self._results: list[_Result] = []
         self._lock = threading.Lock()
@@ -62,9 +63,9 @@ class MemoizingExecutable(Executable):
             memos += [_Memo(storages, list(dict.fromkeys(sources)))] if storages else []
         return memos
 
-    def _is_given(self, slot: Storage | str) -> bool:
+    def _is_given(self, slot: Slot) -> bool:
         """Whether it is a Param, an input, or an output that is updated in place."""
-        if isinstance(slot, str) or slot.role is Role.INPUT:
+        if not isinstance(slot, Storage) or slot.role is Role.INPUT:
             return True
         functions = self.program.algorithm.functions
         return slot.role is Role.OUTPUT and functions[slot.name].starts_undefined
@@ -124,11 +125,11 @@ def _arena(storage: Storage) -> memory.Arena:
         raise memory.does_not_fit(storage) from None
 
 
-def _contents(source: Storage | str, argument: int | float) -> bytes:
+def _contents(source: Slot, argument: int | float) -> bytes:
     """Of a Param, from its value; or of an input, from its address."""
-    if isinstance(source, str):
+    if not isinstance(source, Storage):
         return np.array(argument).tobytes()
-    size, before = source.type.bytes, -source.span[0] * source.type.bytes
+    size, before = source.type.bytes, -source.span.lo.value * source.type.bytes
     if not source.bytes:
         return b""
     data = memoryview((ctypes.c_char * source.bytes).from_address(int(argument) - before))

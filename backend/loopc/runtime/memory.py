@@ -35,7 +35,7 @@ def poisoned() -> Iterator[None]:
         native().poisoning.value = Switches.poison = before
 
 
-def lifetimes(slots: Sequence[Iterable[Storage | str]]) -> dict[Storage, tuple[int, int]]:
+def lifetimes(slots: Sequence[Iterable[object]]) -> dict[Storage, tuple[int, int]]:
     """From each step's slots, the first and last step that uses each ROOT storage."""
     spans: dict[Storage, tuple[int, int]] = {}
     for step, own in enumerate(slots):

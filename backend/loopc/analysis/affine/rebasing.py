@@ -35,7 +35,8 @@ class _Rebaser(Rewriter):
         wider = self.rebase(storage, self.lanes)
         if self.lanes:  # the lanes of one point lie side by side
             strides = (*(stride * wider.extents[-1] for stride in storage.strides), 1)
-            self.storages[storage] = replace(wider, strides=strides), self.storages[storage][1]
+            wider = wider.reshaped(wider.extents, strides)
+            self.storages[storage] = wider, self.storages[storage][1]
         return self.storages[storage][0]
 
     def loop(self, loop: For) -> Block:

@@ -71,6 +71,7 @@ class _DeviceWriter(ThreadWriter):
                 self.parameters.append(str(passed))
                 self.values[slot] = self.f.convert("trunc", passed, type_)
                 continue
+            assert isinstance(slot, Storage)
             # `noalias` on what other threads write would let LLVM move accesses past a barrier.
             promise = (
                 "noalias readonly" if slot not in kernel.written else "noalias" * (not has_barriers)

@@ -94,7 +94,7 @@ class Expressions:
                 return self._vector_sum(e) if lanes else self._sum(e, "i64", 0)
             case Op.LOOP:
                 return self.counters.get(e.value.depth) or self.given(e.value.depth)
-            case Op.ARG:
+            case Op.ARG | Op.SYMBOL:
                 return self.given(e)
         return across_lanes.apply(self.f, e, [self._values[a] for a in e.args])
 

@@ -24,11 +24,11 @@ def load(storage: Storage, offsets: Expr, mask: Expr, reach: Reach, machine: Cpu
     """Only the lanes of `mask` need be right, and only their offsets are sure to be in bounds."""
     lanes, (first, last) = offsets.lanes, storage.span
     if mask is not TRUE and not storage.holds(offsets):
-        if first > last:
+        if first.lo > last.hi:
             return const(storage.type, 0)
         if lanes and (masked := _masked(storage, offsets, mask, machine)):
             return build.cast(storage.type, masked)
-        offsets = index.clamp(offsets, first, last)
+        offsets = index.maximum(index.minimum(offsets, last), first)
     if not offsets.lanes:
         return node(Op.LOAD, storage.type, (offsets,), storage)
     where = vectors.lane_offsets(offsets, lanes)

@@ -6,7 +6,6 @@ So an accumulator can stay in registers while the block stages its operands in s
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from loopc.ir import index
@@ -79,4 +78,5 @@ def _per_thread(
             own[d] = index.add(index.times(cycle, step), index.mod(own[d], step))
         return tuple(own)
 
-    return replace(storage, extents=tuple(extents), strides=dense((), tuple(extents)).strides), move
+    strides = dense((), tuple(extents)).strides
+    return storage.reshaped(extents, strides, mins=storage.mins, folded=storage.folded), move

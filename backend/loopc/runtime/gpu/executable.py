@@ -213,7 +213,7 @@ class _Interpreter:
         kernel = self.owner.kernels[number]
         cells = [
             self.values[slot]
-            if isinstance(slot, str)
+            if not isinstance(slot, Storage)
             else self.mirrors.address(slot, DEVICE, writes=slot in kernel.written)
             for slot in kernel.slots
         ]
