@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import loopc
-from support.agreement import assert_agrees
+from support.agreement import assert_agrees, image
 
 x, y = loopc.vars("x y")
 
@@ -111,3 +111,12 @@ def test_two_stages_that_halide_joins_to_a_third_are_imported_so():
 def test_stages_that_would_overtake_each_other_are_refused(schedule, message):
     with pytest.raises(loopc.HalideError, match=message):
         loopc.lower(updated(), [7, 6], schedule)
+
+
+def test_a_stage_that_sits_out_an_iteration_does_not_move_the_others_bounds():
+    """In the fourth strip only f has rows. g's limit there is -2, and no loop may start from it."""
+    src, (f, g, out) = image([4, 27], np.int64), loopc.funcs("f g out")
+    f[x, y], g[x, y] = src[x, y] * 3, loopc.i64(x + y)
+    out[x, y] = f[x % 4, y] + f[x % 4, y + 8] + g[x, y]
+    loops = "compute_root().vectorize(x, 8).parallel(y, 7, TailStrategy.GuardWithIf)"
+    assert_agrees(out, [9, 19], f"f.{loops}\ng.{loops}.compute_with(f, x_vec)")

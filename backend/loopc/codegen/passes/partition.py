@@ -11,11 +11,12 @@ side of each, as Halide does with `likely`; the prologue and epilogue keep the o
 """
 
 from dataclasses import replace
+from functools import partial
 
 from loopc.ir import build, index
 from loopc.ir.directives import EXPANDED_KINDS, LoopKind, Partition
-from loopc.ir.expr import ARGS, FALSE, MEMORY, TRUE, Expr, walk
-from loopc.ir.extremes import greatest
+from loopc.ir.expr import ARGS, FALSE, MEMORY, TRUE, Expr, rewrite, walk
+from loopc.ir.extremes import greatest, least
 from loopc.ir.inequalities import solve_nonpositive
 from loopc.ir.intervals import Interval, intervals
 from loopc.ir.ops import Op
@@ -38,19 +39,20 @@ _MOST_NESTED = 64
 _EDGE_DEPTH = 256
 
 
-def partition(block: Block) -> Block:
+def partition(block: Block, around: tuple[For, ...] = ()) -> Block:
     out: list[Statement] = []
     for s in block:
         if isinstance(s, For) and s.kind is LoopKind.VECTOR:
             out.append(s)  # a loop inside it cannot have other bounds for each lane
             continue
-        s = map_bodies(s, partition)
+        inner = (*around, s) if isinstance(s, For) else around
+        s = map_bodies(s, partial(partition, around=inner))
         if (
             isinstance(s, For)
             and s.kind not in EXPANDED_KINDS
             and s.partition is not Partition.Never
         ):
-            out += _Partitioner(s).result()
+            out += _Partitioner(s, around).result()
         else:
             out.append(s)
     return tuple(out)
@@ -67,6 +69,20 @@ def highest(e: Expr, loops: dict[int, Interval]) -> Expr:
     """The most that an index reaches as some loops run."""
     bits = sum(index.loop_bit(depth) for depth in loops)
     return intervals([e], bits, lambda var: loops[var.value.depth])[0].hi if e.uses & bits else e
+
+
+def outside_guards(e: Expr, around: tuple[For, ...]) -> Expr:
+    """Give counters their loops' whole ranges. A narrower one holds only under a stage's guard."""
+    loops = {loop.depth: loop for loop in around}
+
+    def change(part: Expr, args: tuple[Expr, ...]) -> Expr:
+        if part.op is Op.LOOP and (loop := loops.get(part.value.depth)):
+            lo, hi = least(loop.min), greatest(index.add(loop.min, loop.extent)) - 1
+            return index.loop_var(*part.value[:2], min(lo, part.lo), max(hi, part.hi))
+        return build.rebuild(part, args)
+
+    bits = sum(map(index.loop_bit, loops))
+    return rewrite([e], change, lambda part: part.uses & bits)[0]
 
 
 def _is_choice(e: Expr) -> bool:
@@ -88,8 +104,8 @@ def _at_midpoint(e: Expr) -> int:
 
 
 class _Partitioner:
-    def __init__(self, loop: For) -> None:
-        self.loop, self.bit = loop, index.loop_bit(loop.depth)
+    def __init__(self, loop: For, around: tuple[For, ...]) -> None:
+        self.loop, self.around, self.bit = loop, around, index.loop_bit(loop.depth)
         self.inner: dict[int, Interval] = {}  # the short loops inside
         self.lanes = self.serial = 0  # the bits of the inner loops of each kind
         self.limits: list[Expr] = []  # each is at most zero in the steady state
@@ -187,7 +203,7 @@ class _Partitioner:
             else:
                 first = _at_midpoint(excess) <= 0
             likely, limits = (a, [excess]) if first else (b, [index.times(excess, -1)])
-        limits = [highest(limit, self.inner) for limit in limits]
+        limits = [outside_guards(highest(limit, self.inner), self.around) for limit in limits]
         if self.splits and self._steady_range(limits) is None:
             return e
         self.limits += limits
