@@ -1,21 +1,19 @@
 """A pipeline with its data, sizes and target: all that stays the same from schedule to schedule."""
 
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
-
 from loopc.api.arguments import bind, output_regions
 from loopc.api.automatic import scheduling_problem
-from loopc.api.layouts import Array, is_native, new_array
+from loopc.api.layouts import Array, is_native
+from loopc.api.noise import noise
 from loopc.api.plan import Plan, lower
 from loopc.auto.moves import Moves
 from loopc.auto.scheduling import designer_for
 from loopc.ir.algorithm import Algorithm
 from loopc.ir.errors import HalideError
-from loopc.ir.layout import Layout, Region
+from loopc.ir.layout import Region
 from loopc.ir.precision import widen_reductions
 from loopc.ir.snapshot import Binding, Snapshot, snapshot
 from loopc.ir.target import Target, as_target
@@ -75,7 +73,7 @@ class BoundPipeline:
         layouts = (
             replace(bound, snapshot=replace(taken, interface=None)).plain()._program.sizes.inputs
         )
-        made = {n: _noise(n, algorithm.inputs[n].type.dtype, layouts[n]) for n in missing}
+        made = {n: noise(n, algorithm.inputs[n].type.dtype, layouts[n]) for n in missing}
         return replace(bound, snapshot=replace(taken, inputs=arrays | made), seeded=missing)
 
     @property
@@ -122,15 +120,3 @@ class BoundPipeline:
         pairs = zip(self.snapshot.inputs.items(), arrays, strict=True)
         inputs = {name: Binding(array, data.mins) for (name, data), array in pairs}
         return replace(self, snapshot=replace(self.snapshot, inputs=inputs, interface=None))
-
-
-def _noise(name: str, dtype: np.dtype[Any], layout: Layout) -> Binding:
-    """Floats in [0, 1) and small integers, like the images that most pipelines expect."""
-    random = np.random.default_rng(zlib.crc32(name.encode(errors="replace")))
-    array = new_array(name, dtype, layout)
-    if dtype.kind not in "biu":
-        array[...] = random.random(array.shape, np.float32)
-    else:
-        most = 1 if dtype.kind == "b" else min(255, np.iinfo(dtype).max)
-        array[...] = random.integers(most, size=array.shape, dtype=np.uint8, endpoint=True)
-    return Binding(array, layout.mins)

@@ -1,6 +1,8 @@
 """`lower`, and the Plan that it gives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from loopc.api import constraints, layouts
@@ -27,6 +29,26 @@ class Plan(Planned):
         may raise to give up.
         """
         return Kernel(self, emulate=emulate, checkpoint=checkpoint)
+
+    def build(
+        self,
+        folder: str | PathLike[str],
+        name: str,
+        *,
+        arguments: Sequence[Any] | None = None,
+        shared: bool = False,
+        benchmark: bool = False,
+        targets: Sequence[Target | str] | None = None,
+    ) -> list[Path]:
+        """Write `name.h` and `name.a`, for a C function `name`. Returns the paths written.
+
+        `arguments` orders the inputs and Params, as objects or names. `shared` adds a shared
+        library and `name.py`, and `benchmark` a C program that checks and times the library.
+        With several x86 `targets`, a call runs the first that its CPU supports.
+        """
+        from loopc.api.build import build  # loads LLVM
+
+        return build(self, folder, name, arguments, targets, shared=shared, benchmark=benchmark)
 
 
 def lower(

@@ -35,9 +35,7 @@ def _attempt(context: Context, every_site: bool) -> Lowered:
     for name, region in read.items():
         if name not in layouts:
             at = layouts[name] = dense(tuple(m for m, _ in region), tuple(n for _, n in region))
-            context.inputs[name] = Storage(
-                name, algorithm.inputs[name].type, Role.INPUT, *at.exprs
-            )
+            context.inputs[name] = Storage(name, algorithm.inputs[name].type, Role.INPUT, *at.exprs)
     writer = Writer(context, placement)
     steps = writer.steps()
     storages = [*context.inputs.values()]

@@ -4,12 +4,13 @@ import ctypes
 import struct
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from loopc.ir.errors import HalideError
 from loopc.ir.program import Event, Message
 from loopc.ir.types import Type, passed_as
 
+T = TypeVar("T")
 Handler = Callable[[Any, tuple[Any, ...]], object]
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int32, ctypes.c_void_p)
@@ -36,14 +37,27 @@ def _shown(value: Any) -> str:
     return f"{value:f}" if isinstance(value, float) else str(value)
 
 
-def message_text(parts: Iterable[str | None], values: Iterable[Any]) -> str:
-    """Each None among the parts takes the next value."""
+def line_parts(message: Message, values: Sequence[T]) -> list[str | T]:
+    """The texts and values that are joined to make an event's line, here and in a library."""
+    if message.kind in ("load", "store"):
+        name, element = message.parts
+        point = _separated(values[:-1], ", ")
+        return [f"{message.kind.capitalize()} {name}.{element}(", *point, ") = ", values[-1]]
     rest = iter(values)
-    return " ".join(_shown(next(rest)) if part is None else part for part in parts)
+    said = _separated([next(rest) if part is None else part for part in message.parts], " ")
+    return said if message.kind == "print" else ["Requirement failed: ", *(said or ["no message"])]
+
+
+def _separated(items: Sequence[T], separator: str) -> list[str | T]:
+    return [part for item in items for part in (separator, item)][1:]
+
+
+def _line(message: Message, values: Sequence[Any]) -> str:
+    return "".join(map(_shown, line_parts(message, values)))
 
 
 def requirement_failed(parts: Iterable[str | None], values: Iterable[Any]) -> HalideError:
-    return HalideError(f"Requirement failed: {message_text(parts, values) or 'no message'}")
+    return HalideError(_line(Message("require", tuple(parts)), list(values)))
 
 
 def requirements_only(label: Any, values: tuple[Any, ...]) -> None:
@@ -55,15 +69,8 @@ def requirements_only(label: Any, values: tuple[Any, ...]) -> None:
 def report(label: Any, values: tuple[Any, ...]) -> None:
     """Handle the events that a user's own pipeline asks for."""
     requirements_only(label, values)
-    if not isinstance(label, Message):
-        return
-    if label.kind == "print":
-        line = message_text(label.parts, values)
-    else:
-        name, element = label.parts
-        point = ", ".join(map(str, values[:-1]))
-        line = f"{label.kind.capitalize()} {name}.{element}({point}) = {_shown(values[-1])}"
-    sys.stdout.write(line + "\n")
+    if isinstance(label, Message):
+        sys.stdout.write(_line(label, values) + "\n")
 
 
 class Listener:

@@ -33,10 +33,10 @@ binding.set_option("loopc", "--x86-experimental-pref-innermost-loop-alignment=6"
 class _Toolchain:
     """LLVM's objects for one CPU. They cache tables without a lock, so each thread has its own."""
 
-    def __init__(self, machine: Cpu) -> None:
+    def __init__(self, machine: Cpu, for_jit: bool) -> None:
         # An AArch64 call reaches 128 MiB, and the C library may be further off. LLVM's loader
         # makes stubs for such calls in ELF but not in Mach-O, where the large model avoids them.
-        model = "large" if "apple" in machine.triple else "small"
+        model = "large" if for_jit and "apple" in machine.triple else "small"
         self.machine = binding.Target.from_triple(machine.triple).create_target_machine(
             cpu=machine.cpu, features=machine.features, opt=2, reloc="pic", codemodel=model
         )
@@ -59,19 +59,19 @@ class _Toolchain:
 _per_thread = threading.local()
 
 
-def _toolchain(machine: Cpu) -> _Toolchain:
-    made: dict[Cpu, _Toolchain] = vars(_per_thread).setdefault("toolchains", {})
-    if machine not in made:
-        made[machine] = _Toolchain(machine)
-    return made[machine]
+def _toolchain(machine: Cpu, for_jit: bool) -> _Toolchain:
+    made: dict[tuple[Cpu, bool], _Toolchain] = vars(_per_thread).setdefault("toolchains", {})
+    if (machine, for_jit) not in made:
+        made[machine, for_jit] = _Toolchain(machine, for_jit)
+    return made[machine, for_jit]
 
 
 class ParsedModule:
     """IR after SROA and simplifycfg, in a context of its own so that any thread may emit it."""
 
-    def __init__(self, ir: str, machine: Cpu) -> None:
-        self._machine = machine
-        toolchain = _toolchain(machine)
+    def __init__(self, ir: str, machine: Cpu, *, for_jit: bool = True) -> None:
+        self._target = machine, for_jit
+        toolchain = _toolchain(machine, for_jit)
         self._module = binding.parse_assembly(toolchain.header + ir, binding.create_context())
         self._module._owned = True  # it goes with its context, whichever is collected first
         self._module.verify()  # instruction selection aborts the process on invalid IR
@@ -82,7 +82,7 @@ class ParsedModule:
         # This call is nearly all of a compile, so it goes round that lock.
         emit = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
         with ffi.OutputString() as error:
-            buffer = emit(_toolchain(self._machine).machine, self._module, 1, error)
+            buffer = emit(_toolchain(*self._target).machine, self._module, 1, error)
             if not buffer:
                 raise RuntimeError(str(error))
         try:
@@ -92,7 +92,10 @@ class ParsedModule:
             ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
     def assembly(self) -> str:
-        return str(_toolchain(self._machine).machine.emit_assembly(self._module))
+        return str(_toolchain(*self._target).machine.emit_assembly(self._module))
+
+    def llvm_ir(self) -> str:
+        return str(self._module)
 
 
 @functools.cache
