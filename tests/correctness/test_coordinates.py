@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import loopc as hl
-from support.agreement import assert_agrees, image
+from support.agreement import assert_agrees, image, region_read
 from support.guarded import guarded
 
 x, y = hl.vars("x y")
@@ -120,4 +120,4 @@ def test_a_warp_by_any_function_reads_where_that_function_says(warp):
 def test_a_bounded_function_of_data_needs_no_clamp(shift, region):
     src, out = hl.ImageParam(hl.Int(32), 1, "src"), hl.Func("out")
     out[x] = src[x + hl.i32(shift(hl.Buffer(ODD)[x]))]
-    assert hl.lower(out, [9])._lowered.input_regions["src"] == (region,)
+    assert region_read(hl.lower(out, [9]), "src") == (region,)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import loopc as hl
+from support.agreement import region_read
 from support.guarded import guarded
 
 x, y = hl.vars("x y")
@@ -27,7 +28,7 @@ def test_rounding_up_gives_way_where_it_would_read_past_an_input():
     rows[x] = hl.Buffer(np.arange(20, dtype=np.int32), name="src")[x] * 2
     out[x] = rows[x] + 1
     plan = hl.lower(out, [20], "rows.compute_root().vectorize(x, 8, TailStrategy.RoundUp)")
-    assert plan._lowered.input_regions["src"] == ((0, 20),)
+    assert region_read(plan, "src") == ((0, 20),)
     assert "cannot safely run past the end of x" in plan._program.notes[0].text
 
 
@@ -207,7 +208,7 @@ def test_an_input_is_read_over_just_the_range_that_a_where_leaves():
         text = rng.choice(
             ["", "f.compute_root()", "f.compute_at(out, x)", "f.compute_at(out, r.y)"]
         )
-        ((low, extent),) = hl.lower(out, [7], text)._lowered.input_regions["src"]
+        ((low, extent),) = region_read(hl.lower(out, [7], text), "src")
         data = hl.Buffer(guarded(np.arange(low, low + extent, dtype=np.int32)))
         data.set_min([low])
         result = hl.lower(out, [7], text, inputs={"src": data}).compile()()

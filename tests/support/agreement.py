@@ -33,3 +33,8 @@ def assert_agrees(out, sizes, schedule=None):
     assert difference(plain, interpret(taken, sizes)) is None
     assert difference(outputs(out, sizes, schedule), plain) is None
     return plain[0]
+
+
+def region_read(plan, name):
+    """The (min, extent) pairs of what a Plan reads of an input."""
+    return tuple((side.lo.value, side.extent.value) for side in plan._program.regions[name])

@@ -13,6 +13,7 @@ from loopc.ir.extremes import greatest
 from loopc.ir.intervals import Box, Interval, between, intervals
 from loopc.ir.ops import Op
 from loopc.lowering import bounds
+from loopc.lowering.footprints import footprint
 from loopc.lowering.tree import Loop, Lowered, Nest, Realization
 
 Span = tuple[int, int]  # both ends are included
@@ -159,7 +160,7 @@ def as_extents(box: Sequence[Interval]) -> Extents:
 @lru_cache(maxsize=8192)
 def _around(side: tuple[Expr, ...], domain: Extents) -> Span:
     """Cached, since most stages are the same from one schedule to the next."""
-    return as_extents(bounds.footprint([side], as_box(domain)))[0]
+    return as_extents(footprint([side], as_box(domain)))[0]
 
 
 def encloses(site: Loop, loop: Loop) -> bool:

@@ -34,16 +34,22 @@ class Kernel:
         self.plan = plan
         self._mins = output_mins(plan._resolved.algorithm, plan._regions)
         self._runner = Runner(
-            plan._resolved, plan.target, plan.cores, waits_for_timing=True, emulate=emulate
+            plan._resolved,
+            plan.target,
+            plan.cores,
+            waits_for_timing=True,
+            emulate=emulate,
+            any_size=plan.any_size,
         )
-        self._executable = self._runner.compile(plan._program, checkpoint)
+        self._executable = self._runner.compile(plan._made.program, checkpoint)
         self._planned = PlannedShapes(plan)
 
     def __call__(self, inputs: Inputs = None, *, sizes: Any = None, out: Any = None) -> Any:
         """Compute the output array, or a tuple of them.
 
         `inputs` maps names to arrays and numbers, and overrides the Plan's. `out` is filled
-        instead of a new array. Each new combination of sizes, shapes and strides compiles once.
+        instead of a new array. Each new combination of sizes, shapes and strides compiles once,
+        unless the Plan is for any size.
         The output has the Plan's sizes unless `sizes` or `out` gives others, whatever the inputs.
         """
         runner, taken, regions = self._runner, self.plan._snapshot, self.plan._regions
@@ -169,6 +175,6 @@ def side_by_side(kernels: list[Kernel], inputs: Inputs = None) -> Iterator[list[
 
 
 def _output_kinds(kernel: Kernel) -> list[Any]:
-    program = kernel.plan._program
+    program = kernel.plan._made.program
     functions = program.algorithm.functions
     return [(functions[name].types, own) for name, own in program.sizes.outputs.items()]

@@ -103,7 +103,7 @@ def overlaps_itself(layout: Layout) -> bool:
     return False
 
 
-def _declared_layout(
+def declared_layout(
     name: str, dimensions: Sequence[Dimension], region: Region, known: Sizes
 ) -> Layout:
     """A layout that has the declared strides, and packs the other dimensions around them.
@@ -143,10 +143,10 @@ def planned_sizes(
             copied = dense(tuple(mins), array.shape[::-1])
             layouts[name] = layout_of(binding) if is_native(array) else copied
         elif len(region := declared_region(source.dimensions)) == len(source.dimensions):
-            layouts[name] = _declared_layout(name, source.dimensions, region, sizes)
+            layouts[name] = declared_layout(name, source.dimensions, region, sizes)
     for name, region in zip(algorithm.outputs, regions, strict=True):
         function = algorithm.functions[name]
-        layout = _declared_layout(name, function.dimensions, region, sizes)
+        layout = declared_layout(name, function.dimensions, region, sizes)
         outputs[name] = (layout,) * len(function.types)
     return sizes
 
@@ -160,7 +160,7 @@ def with_declared_strides(algorithm: Algorithm, found: Sizes, planned: Sizes) ->
     for name in found.inputs.keys() - inputs.keys():
         dimensions, read = algorithm.inputs[name].dimensions, found.inputs[name]
         region = tuple(zip(read.mins, read.extents, strict=True))
-        if (layout := _declared_layout(name, dimensions, region, found)) != read:
+        if (layout := declared_layout(name, dimensions, region, found)) != read:
             inputs[name] = layout
     return Sizes(planned.outputs, inputs, planned.parameters)
 

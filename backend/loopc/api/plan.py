@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from loopc.api import constraints, layouts
+from loopc.api.any_size import lower_any_size
 from loopc.api.arguments import output_regions, snapshot_with
 from loopc.api.kernel import Kernel
 from loopc.api.planned import Planned
@@ -59,11 +60,12 @@ def lower(
     inputs: Mapping[str, Any] | None = None,
     target: Target | str = "host",
     cores: int | None = None,
+    any_size: bool = False,
 ) -> Plan:
     """Plan a Func or Pipeline at these sizes, or raise if the schedule is illegal.
 
     `sizes` are in Var order, each an extent or a (min, extent) pair. With no `schedule`, the
-    directives now on the Funcs are used.
+    directives now on the Funcs are used. With `any_size`, the code serves other sizes too.
     """
     taken, target, cores = snapshot_with(out, inputs), as_target(target), checked_cores(cores)
     algorithm = taken.algorithm
@@ -72,9 +74,13 @@ def lower(
     resolved = resolve(algorithm, chosen.directives)
     planned = layouts.planned_sizes(algorithm, regions, taken.inputs, taken.parameters)
     constraints.check(algorithm, planned)
+    if any_size:
+        lowered = lower_any_size(resolved, planned, target)
+        resolved = specialized(resolved, lowered.program.sizes)
+        return Plan(taken, chosen, resolved, regions, planned, lowered, target, cores)
     resolved = specialized(resolved, planned)
     lowered = lower_resolved(resolved, planned, target)
     declared = layouts.with_declared_strides(algorithm, lowered.program.sizes, planned)
     if declared != planned:
         lowered = lower_resolved(resolved, declared, target)
-    return Plan(taken, chosen, resolved, regions, lowered, target, cores)
+    return Plan(taken, chosen, resolved, regions, lowered.program.sizes, lowered, target, cores)

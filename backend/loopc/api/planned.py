@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from loopc.api.automatic import scheduling_problem
 from loopc.api.runner import Call, Runner
 from loopc.ir.errors import ScheduleError
-from loopc.ir.layout import Region
+from loopc.ir.layout import Region, Sizes
 from loopc.ir.program import Program
 from loopc.ir.snapshot import Snapshot
 from loopc.ir.target import Target
+from loopc.lowering.driver import lower_resolved
 from loopc.lowering.tree import Lowered
 from loopc.schedule.edits import Chosen
 from loopc.schedule.resolve import resolve
@@ -33,9 +34,22 @@ class Planned:
     schedule: Schedule
     _resolved: Resolved
     _regions: tuple[Region, ...]  # one for each output
-    _lowered: Lowered
+    _sizes: Sizes
+    _made: Lowered  # what is compiled
     target: Target
     cores: int
+
+    @property
+    def any_size(self) -> bool:
+        """Whether its code serves other sizes too. Its analyses are of its own sizes."""
+        return self._made.program.sizes.varying is not None
+
+    @cached_property
+    def _lowered(self) -> Lowered:
+        """What is analysed."""
+        if not self.any_size:
+            return self._made
+        return lower_resolved(self._resolved, self._sizes, self.target)
 
     @property
     def _program(self) -> Program:
@@ -43,7 +57,7 @@ class Planned:
 
     @cached_property
     def _chosen(self) -> Chosen:
-        return Chosen(self.schedule, self._program.sizes)
+        return Chosen(self.schedule, self._sizes)
 
     @cached_property
     def _info(self) -> "ProgramInfo":
@@ -111,6 +125,7 @@ class Planned:
         return module_text(self._program, fma=self.target.machine.fma)
 
     def __repr__(self) -> str:
-        outputs = zip(self._program.algorithm.outputs, self._regions, strict=True)
+        outputs = zip(self._resolved.algorithm.outputs, self._regions, strict=True)
         shapes = ", ".join(f"{name}{[n for _, n in region]}" for name, region in outputs)
-        return f"<Plan of {shapes} for {self.target}, {self.cores} cores>"
+        served = "and any other size " * self.any_size
+        return f"<Plan of {shapes} {served}for {self.target}, {self.cores} cores>"

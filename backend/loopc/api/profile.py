@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 from loopc.api.planned import Planned
 from loopc.api.roofline import Roofline, roofline
@@ -16,6 +17,7 @@ from loopc.ir.ops import Op
 from loopc.ir.program import Program, Role, Store, expressions, operations, statements
 from loopc.ir.text import size_text
 from loopc.runtime import memory, timing
+from loopc.runtime.executable import Executable
 from loopc.runtime.memoization import executable_type
 from loopc.runtime.quiet import Checkpoint
 from loopc.runtime.sampling import sample, with_marks
@@ -111,6 +113,8 @@ def profile(plan: Planned, call: Call, seconds: float, checkpoint: Checkpoint) -
     whole = timing.benchmark(call.run, seconds / 3, checkpoint)
     marked, groups = with_marks(program)
     executable = executable_type(marked)(marked, plan.target, plan.cores, checkpoint)
+    if program.sizes.varying is not None:  # it is sampled, and its work is counted at its sizes
+        executable, program = executable.at(cast(Executable, call.executable).values), plan._program
     samples = sample(executable, call.arguments, seconds, checkpoint)
     stores: dict[StageId, Store] = {}
     for statement in statements(program.steps):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from loopc.api import constraints, layouts
+from loopc.api import any_size, constraints, layouts
 from loopc.api.arguments import Number, output_regions
 from loopc.api.layouts import Array
-from loopc.ir.errors import HalideError
+from loopc.ir.errors import HalideError, ScheduleError
 from loopc.ir.layout import Layout, Region, Sizes, dense
 from loopc.ir.program import Program
 from loopc.ir.snapshot import Binding
@@ -20,7 +21,7 @@ from loopc.ir.target import Target
 from loopc.lowering.driver import lower_resolved
 from loopc.runtime.events import Handler, requirements_only
 from loopc.runtime.quiet import Checkpoint, carry_on
-from loopc.schedule.resolve import specialized
+from loopc.schedule.resolve import specialized, tests_at
 from loopc.schedule.resolved import Resolved
 
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ class Runner:
     cores: int
     waits_for_timing: bool = False  # whether compiling waits while any process times a kernel
     emulate: bool = False
+    any_size: bool = False
 
     def __post_init__(self) -> None:
         self.algorithm = algorithm = self.resolved.algorithm
@@ -132,23 +134,44 @@ class Runner:
             executable = GpuExecutable(*common, emulate=self.emulate)
         self.latest = executable
         names = enumerate(self.algorithm.parameters)
-        self._fixed = tuple(i for i, name in names if name in program.fixed or i in self._fixed)
+        deciding = {*program.fixed}
+        if program.sizes.varying is not None:
+            deciding = any_size.deciding_parameters(self.resolved, program)
+        self._fixed = tuple(i for i, name in names if name in deciding or i in self._fixed)
         most = min(max(_MODULES_KEPT // max(len(program.steps), 1), _LEAST_KEPT), _MOST_KEPT)
         if (dropped := _remember(self._executables, program, executable, most)) is not None:
             entries = list(self._entries.items())
-            self._entries = {key: e for key, e in entries if e.executable is not dropped}
+            self._entries = {
+                key: e for key, e in entries if e.executable.program is not dropped.program
+            }
         return executable
 
     def specialise(self, sizes: Sizes) -> Executable:
         for program, executable in list(self._executables.items()):
-            if (
+            if program.sizes.varying is not None:
+                if bound := self._bound(executable, sizes):
+                    return bound
+            elif (
                 program.sizes.outputs == sizes.outputs
                 and program.sizes.inputs == sizes.inputs
                 and all(repr(v) == repr(sizes.parameters.get(n)) for n, v in program.fixed.items())
             ):
                 return executable
+        if self.any_size:
+            with suppress(ScheduleError):  # then these sizes get code of their own
+                program = any_size.lower_any_size(self.resolved, sizes, self.target).program
+                if bound := self._bound(self.compile(program), sizes):
+                    return bound
         resolved = specialized(self.resolved, sizes)
         return self.compile(lower_resolved(resolved, sizes, self.target).program)
+
+    def _bound(self, executable: Executable, sizes: Sizes) -> Executable | None:
+        """Code for any size, made ready for these if it serves them."""
+        program, source = executable.program, self.resolved.source
+        if source and tests_at(*source, sizes) != tests_at(*source, program.sizes):
+            return None
+        values = any_size.symbol_values(program, sizes)
+        return None if values is None else cast("CpuExecutable", executable).at(values)
 
     def regions(self, sizes: Any) -> tuple[Region, ...]:
         """`output_regions`, cached by `repr`, since 4.0 == 4 but only 4 is a legal size."""

@@ -32,7 +32,7 @@ def growing_dimensions(algorithm: Algorithm) -> dict[str, set[int]]:
 
 class PlannedShapes:
     def __init__(self, plan: Planned) -> None:
-        self._plan, self._sizes = plan, plan._program.sizes
+        self._plan, self._sizes = plan, plan._sizes
         self._shapes = {name: layout.extents[::-1] for name, layout in self._sizes.inputs.items()}
 
     @cached_property

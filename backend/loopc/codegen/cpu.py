@@ -20,8 +20,10 @@ from loopc.codegen.passes.partition import partition
 from loopc.codegen.passes.phases import split_phases
 from loopc.codegen.passes.registers import carry_scans, promote
 from loopc.codegen.passes.unroll import unroll
+from loopc.codegen.passes.unswitch import unswitch
 from loopc.codegen.vectors.loops import vectorize
-from loopc.ir.directives import MemoryType
+from loopc.ir import index
+from loopc.ir.directives import LoopKind, MemoryType
 from loopc.ir.expr import Expr
 from loopc.ir.program import (
     STACK_BYTES,
@@ -35,6 +37,7 @@ from loopc.ir.program import (
     Statement,
     Storage,
     Store,
+    children,
     statements,
     written,
 )
@@ -77,7 +80,7 @@ def optimized(block: Block, target: Target) -> Block:
     """The passes over scalar statements."""
     machine = target.machine
     block = narrow(flatten(block, fma=machine.fma, has_float16="float16" in machine.extensions))
-    block = split_phases(unroll(partition(block)))
+    block = split_phases(unroll(partition(unswitch(block))))
     return carry_scans(promote(hoist_lane_reductions(block)))
 
 
@@ -108,6 +111,7 @@ class _CpuWriter(StatementWriter):
 
     def function(self, header: str, body: Block) -> None:
         f = self.f
+        self._allocate_by_symbols(body)
         self.block(body)
         f.entry.append(f"  store i32 0, {self.status}")
         for pointer in self.heap:
@@ -159,18 +163,31 @@ class _CpuWriter(StatementWriter):
                 f.line(f"  store volatile i32 {statement.number}, {self.fetched['mark']}")
 
     def _allocate(self, storage: Storage) -> None:
-        """Every buffer has a constant size, so it is made once, as its function starts."""
+        """No buffer's size depends on a loop, so each is made once, as its function starts."""
         if storage in self.fetched:
             return
         if storage.memory is MemoryType.Heap or self.stack_bytes + storage.bytes > STACK_BYTES:
-            text = self.f.call_text("ptr", "loopc_alloc", constant("i64", storage.bytes))
-            self.heap.append(self.f.at_entry("ptr", text))
-            self.fetched[storage] = self.heap[-1]
+            self._on_heap(storage, constant("i64", storage.bytes))
         else:
             self.stack_bytes += storage.bytes
             array = f"[{storage.extents[0]} x {stored_type(storage)}]"
             align = 64 if storage.bytes > 64 else 16
             self.fetched[storage] = self.f.at_entry("ptr", f"alloca {array}, align {align}")
+
+    def _on_heap(self, storage: Storage, size: Value) -> None:
+        self.heap.append(self.f.at_entry("ptr", self.f.call_text("ptr", "loopc_alloc", size)))
+        self.fetched[storage] = self.heap[-1]
+
+    def _allocate_by_symbols(self, block: Block) -> None:
+        """Their sizes take code, which goes before any other."""
+        for s in block:
+            for storage in s.storages if isinstance(s, Allocate) else ():
+                if storage.element_count.uses and storage not in self.fetched:
+                    size = self.code.value(index.times(storage.element_count, storage.type.bytes))
+                    self.f.move_to_entry()
+                    self._on_heap(storage, size)
+            if not (isinstance(s, For) and s.kind is LoopKind.PARALLEL):
+                self._allocate_by_symbols(children(s))
 
     def _fill_cells(self, values: list[Value]) -> Value:
         f = self.f

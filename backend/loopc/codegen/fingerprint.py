@@ -57,7 +57,7 @@ def fingerprint(step: Produce) -> Fingerprint:
         if e.op is Op.LOOP:
             return e.value.depth, e.lo, e.hi
         if e.op is Op.SYMBOL:
-            return number(argument_of(e)), e.value.id.field, e.lo, e.hi
+            return number(argument_of(e)), e.value.id.field, *e.value[1:]
         return number(e.value) if e.op is Op.LOAD or e.op is Op.ARG else e.value
 
     def numbered(roots: Sequence[Expr]) -> list[int]:

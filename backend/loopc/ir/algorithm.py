@@ -3,7 +3,7 @@
 Everything is referred to by name, and it pickles, so it can be sent to another process.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -92,6 +92,8 @@ class Dimension:
     extent: Expr | None = None
     stride: Expr | None = None
     estimate: tuple[int, int] | None = None  # (min, extent)
+    #: `set_stride(Expr())`, which lifts the stride of 1 that a library assumes in dimension 0.
+    any_stride: bool = field(default=False, repr=False)
 
 
 #: Each boundary condition, and what it adds to its source's name to name its Func.

@@ -194,6 +194,10 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
     return result
 
 
+def implies(premise: Expr, conclusion: Expr) -> Expr:
+    return binary(Op.OR, negate(premise), conclusion)
+
+
 def conjuncts(condition: Expr) -> list[Expr]:
     found, stack = [], [condition]
     while stack:

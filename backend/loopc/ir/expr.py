@@ -141,6 +141,7 @@ _LANES: dict[Op, Callable[[Any], int]] = {
     Op.LANES: len,
     Op.SHUFFLE: len,
     Op.VECTOR_LOAD: itemgetter(1),
+    Op.CLAMPED_LOAD: itemgetter(1),
     Op.INTRINSIC: itemgetter(1),
     Op.REINTERPRET: int,
     Op.REDUCE: lambda op: 0,
@@ -150,7 +151,7 @@ _LANES: dict[Op, Callable[[Any], int]] = {
 def _identify(op: Op, value: Any, uses: int, rank: int) -> tuple[int, int]:
     if op is Op.LINEAR or op is Op.CONST or op is Op.LANES:
         return uses, rank + (hash(value) if value == value else 0)
-    if op is Op.LOAD or op is Op.VECTOR_LOAD:
+    if op is Op.LOAD or op is Op.VECTOR_LOAD or op is Op.CLAMPED_LOAD:
         return uses | MEMORY, rank
     if op is Op.LOOP:
         return FIRST_LOOP << value.depth, 1000 + value.depth

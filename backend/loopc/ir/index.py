@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from math import gcd
 from operator import attrgetter
+from typing import Any
 
 from loopc.ir.expr import FALSE, FIRST_LOOP, TRUE, Expr, LoopVar, evaluate, node
 from loopc.ir.extremes import greatest, least
@@ -218,7 +219,11 @@ def slope(e: Expr, depth: int) -> int | None:
 
 def estimate(e: Expr, counter: Callable[[Expr], int]) -> int:
     """About the value of `e` for some values of its loops' counters. Only for guesses."""
-    value = evaluate(e, counter, exact=False)
+
+    def leaf(part: Expr) -> Any:
+        return part.value.guess if part.op is Op.SYMBOL else counter(part)
+
+    value = evaluate(e, leaf, exact=False)
     return int((e.lo + e.hi) // 2 if value is None else value)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from loopc.ir import build, index
-from loopc.ir.expr import COORDS, Expr, const, walk
+from loopc.ir.expr import COORDS, SYMBOLS, TRUE, Expr, const, walk
 from loopc.ir.ops import Op
 from loopc.ir.types import BOOL, INDEX
 
@@ -45,6 +45,29 @@ def union(a: Interval, b: Interval) -> Interval:
 
 def union_boxes(a: Box | None, b: Box) -> Box:
     return b if a is None else tuple(map(union, a, b))
+
+
+def union_where(a: Box, has_a: Expr, b: Box, has_b: Expr) -> Box:
+    """Each box counts only where its condition holds. One of them must."""
+    if has_a is has_b:
+        return union_boxes(a, b)
+
+    def where(condition: Expr, yes: Box, no: Box) -> Box:
+        """The terms that both have stay outside the select, so that slopes stay in sight."""
+
+        def end(p: Expr, q: Expr) -> Expr:
+            return index.add(q, build.select(condition, index.sub(p, q), index.ZERO))
+
+        if condition is TRUE:
+            return yes
+        return tuple(Interval(*map(end, p, q)) for p, q in zip(yes, no, strict=True))
+
+    return where(has_b, where(has_a, union_boxes(a, b), b), a)
+
+
+def contains(outer: Box, inner: Box) -> Expr:
+    tests = ((a.lo, b.lo, b.hi, a.hi) for a, b in zip(outer, inner, strict=True))
+    return build.all_of(index.at_most(*pair) for t in tests for pair in (t[:2], t[2:]))
 
 
 def remainder(a: Interval, size: Expr) -> Interval:
@@ -97,20 +120,44 @@ def _monotone(e: Expr, args: list[Interval]) -> Interval | None:
     if e.op is Op.SELECT and e.type is INDEX:
         (must, may), yes, no = args
         either = union(yes, no)
-        if e.args[0].uses != COORDS:
+        if not _is_on_coordinates(e.args[0]):
             return either
         cases = zip(yes, either, no, strict=True)
         return Interval(*(build.select(must, a, build.select(may, b, c)) for a, b, c in cases))
-    if e.uses == COORDS and e.type == BOOL:
+    if _is_on_coordinates(e) and e.type == BOOL:
         return _truth(e, args)
-    if e.uses == COORDS and e.op is Op.MOD and e.type is INDEX:
-        size = e.args[1]
-        return remainder(args[0], size) if size.lo == size.hi >= _LONG_PERIOD else None
+    if e.op is Op.MOD and e.type is INDEX and _is_size(size := e.args[1]) and size.lo > 0:
+        if _is_on_coordinates(e) and size.hi >= _LONG_PERIOD:
+            return remainder(args[0], size)
+        return Interval(index.ZERO, index.plus(size, -1)) if size.uses else None
+    if e.op is Op.MUL and any(map(_has_either_sign, e.args)) and _is_exact(e):
+        ends = [build.rebuild(e, pair) for pair in zip(*args, strict=True)]
+        return Interval(*(build.binary(op, *ends) for op in (Op.MIN, Op.MAX)))
     rising = _directions(e)
     if rising is None:
         return None
     ends = [arg if up else Interval(arg.hi, arg.lo) for arg, up in zip(args, rising, strict=True)]
     return Interval(*(build.rebuild(e, operands) for operands in zip(*ends, strict=True)))
+
+
+def _is_on_coordinates(e: Expr) -> bool:
+    return bool(e.uses) and not e.uses & ~(COORDS | SYMBOLS)
+
+
+def _is_size(e: Expr) -> bool:
+    """Whether it has one value for the whole run."""
+    return e.op is Op.CONST or e.uses == SYMBOLS
+
+
+def _has_either_sign(e: Expr) -> bool:
+    return e.uses == SYMBOLS and e.lo < 0 < e.hi
+
+
+def _is_exact(e: Expr) -> bool:
+    """Whether it neither wraps nor meets an infinity or a NaN."""
+    if not e.type.is_float:
+        return not build.may_wrap(e)
+    return all(math.isfinite(side.lo) and math.isfinite(side.hi) for side in (e, *e.args))
 
 
 def _truth(e: Expr, args: list[Interval]) -> Interval | None:
@@ -147,8 +194,8 @@ def _directions(e: Expr) -> tuple[bool, ...] | None:
             with_a, with_b = _sign(b, a), _sign(a, b)
             if with_a is not None and with_b is not None:
                 return (with_a, with_b, True)[: len(e.args)]
-        case Op.DIV if b.op is Op.CONST and b.value:
-            return b.value > 0, True
+        case Op.DIV if _is_size(b) and (b.lo > 0 or b.hi < 0):
+            return b.lo > 0, True
         case Op.SHL | Op.SHR if b.op is Op.CONST:
             return True, True
         case Op.MATH if e.value in ("floor", "ceil", "round", "trunc", "sqrt"):
@@ -162,6 +209,6 @@ def _fits_coordinate(e: Expr) -> bool:
 
 def _sign(factor: Expr, other: Expr) -> bool | None:
     """Whether a product rises with `other`. A constant does not move, so either answer will do."""
-    if factor.lo >= 0 or other.op is Op.CONST:
+    if factor.lo >= 0 or _is_size(other):
         return True
     return False if factor.hi <= 0 else None

@@ -10,6 +10,7 @@ from loopc.ir import index
 from loopc.ir.expr import Expr, evaluate
 from loopc.ir.intervals import Box, between
 from loopc.ir.ops import Op
+from loopc.ir.symbols import SymbolId
 
 #: The (min, extent) of each dimension.
 Region = tuple[tuple[int, int], ...]
@@ -45,6 +46,9 @@ class Sizes:
     outputs: Mapping[str, tuple[Layout, ...]]
     inputs: Mapping[str, Layout]
     parameters: Mapping[str, int | float] = field(default_factory=dict)
+    #: For code for any size: the parts of the layouts that are only typical, as the Params are.
+    varying: frozenset[SymbolId] | None = None
+    nominal: bool = False  # made up, for want of typical ones
 
     def layout(self, name: str) -> Layout | None:
         """Of an input, or of an output's first element."""

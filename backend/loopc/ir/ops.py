@@ -59,7 +59,8 @@ class Op(Enum):
     LANES = auto()  # a constant vector of coordinates; value: one for each lane
     VECTOR_LOAD = auto()  # args: (first offset, *mask); value: (a Storage, lanes)
     SHUFFLE = auto()  # args: equally long vectors, end to end, or one scalar; value: lanes to pick
-    SHIFT_LANES = auto()  # args: (vector, scalar count); lane n takes lane n + count, or an end
+    # args: (row, start, lo, hi); value: (a Storage, lanes, scale, steps), the least step being 0.
+    CLAMPED_LOAD = auto()  # lane n is at row + scale * clamp(start + steps[n], lo, hi)
     REINTERPRET = auto()  # the same bits as a vector of another type; value: its lanes
     REDUCE = auto()  # all lanes combined into a scalar, in any order; value: the Op
     INTRINSIC = auto()  # value: (the name of one of LLVM's, the lanes of its result)

@@ -4,6 +4,7 @@ A symbol is either given by an array, as its min, extent or stride, or is define
 """
 
 from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from loopc.ir.expr import Expr, evaluate, node
@@ -12,11 +13,19 @@ from loopc.ir.types import INDEX, Type
 
 #: A constant bound as large as this comes from the range of a symbol, and not from the program.
 LARGE = 1 << 20
+#: The guess for an extent or a stride. It is beyond any loop's counter.
+HUGE = 1 << 50
+#: What a program for any size takes of an array. Coordinates then fit in 32 bits, with room.
+GIVEN_RANGES = {
+    "min": (-(1 << 28), 1 << 28),
+    "extent": (1, 1 << 29),
+    "stride": (1 - (1 << 31), (1 << 31) - 1),
+}
 
 
 class SymbolId(NamedTuple):
     name: str  # of the array, Func or Param that it belongs to
-    field: Literal["min", "extent", "stride", "value"]
+    field: str  # "min", "extent" or "stride"; or "value", as of a Param
     dimension: int = 0
     element: int = 0  # of an output's tuple, each of which has its own strides
     serial: int = 0  # 0 if an array gives it; else it counts the Lets
@@ -32,6 +41,7 @@ class Symbol(NamedTuple):
     id: SymbolId
     lo: Any
     hi: Any
+    guess: Any  # for choosing a loop's steady state: sizes are taken to be large, and mins zero
 
 
 class Let(NamedTuple):
@@ -50,10 +60,11 @@ class Check(NamedTuple):
 Prologue = tuple[Let | Check, ...]
 #: The value of each symbol, and of each Param by its name.
 Values = Mapping[SymbolId | str, Any]
+NO_SYMBOLS: Values = MappingProxyType({})
 
 
-def symbol(id_: SymbolId, lo: Any, hi: Any, type_: Type = INDEX) -> Expr:
-    return node(Op.SYMBOL, type_, (), Symbol(id_, lo, hi))
+def symbol(id_: SymbolId, lo: Any, hi: Any, guess: Any, type_: Type = INDEX) -> Expr:
+    return node(Op.SYMBOL, type_, (), Symbol(id_, lo, hi, guess))
 
 
 def value_of(e: Expr, values: Values) -> Any:

@@ -153,6 +153,7 @@ def _dimensions(declared: Sequence[Declared], names: NameTable) -> tuple[ir.Dime
     return tuple(
         ir.Dimension(
             estimate=d.estimate and (_estimate(d.estimate[0]), _estimate(d.estimate[1])),
+            any_stride=d.any_stride,
             **{part: freeze_one(e, names) for part, e in d.constraints.items()},
         )
         for d in declared

@@ -23,6 +23,7 @@ class Declared:
 
     constraints: dict[str, Expr] = field(default_factory=dict)  # of "min", "extent" and "stride"
     estimate: tuple[Expr, Expr] | None = None
+    any_stride: bool = False
 
 
 def shape(owner: Named, index: int, part: str) -> Expr:
@@ -59,6 +60,7 @@ class Dimension:
     def _constrain(self, part: str, value: Any) -> Self:
         if (e := optional_expr(value)) is None:
             self._declared.constraints.pop(part, None)
+            self._declared.any_stride |= part == "stride"
         else:
             self._declared.constraints[part] = invariant_int(
                 e, f"The {part} of {self._image.name()}"

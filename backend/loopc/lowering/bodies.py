@@ -7,12 +7,14 @@ from loopc.ir import build, index
 from loopc.ir.algorithm import Assignment, StageId
 from loopc.ir.errors import ScheduleError
 from loopc.ir.expr import ARGS, COORDS, FALSE, MEMORY, TRUE, Coord, Expr, const, node, walk
-from loopc.ir.intervals import Box
+from loopc.ir.intervals import Box, Interval, contains
 from loopc.ir.ops import Op
 from loopc.ir.piecewise import envelope
 from loopc.ir.program import Message, Storage
 from loopc.ir.types import I32, INDEX, Type
 from loopc.lowering.context import Context, Restart
+from loopc.lowering.footprints import footprint, int32_range
+from loopc.lowering.overflow import without_wrapping
 from loopc.lowering.predicates import narrowed, on_coordinates
 from loopc.lowering.tree import Body, Effect, Source
 from loopc.lowering.value_ranges import TABLE_LIMIT, cap_distances, clamp_loads, distance_operands
@@ -24,14 +26,13 @@ _Call = tuple[str, tuple[Expr, ...]]
 _Expansion = Generator[_Call, tuple[Expr, ...], tuple[Expr, ...]]
 
 
-def stage_body(context: Context, stage: StageId, rdom: Box, ranges: list[tuple[int, int]]) -> Body:
-    """`ranges` holds every value that each of the stage's variables takes."""
+def stage_body(
+    context: Context, stage: StageId, domain: Box, ranges: list[tuple[int, int]]
+) -> Body:
+    """The stage's variables cover `domain`. `ranges` holds every value of each, padding too."""
     definition = context.algorithm.definition(stage)
-    variables = {
-        name: build.cast(I32, node(Op.COORD, INDEX, (), Coord(i, name, *ranges[i])))
-        for i, name in enumerate(definition.variables)
-    }
-    inliner = _Inliner(context, stage)
+    variables = _variables(definition.variables, ranges)
+    inliner = _Inliner(context, stage, domain)
     inliner.assume(context.resolved.funcs[stage.func].stages[stage.number].tests)
     roots = [e for at, values in definition.assignments for e in at + values]
     results = iter(inliner.run((*roots, definition.predicate), variables))
@@ -43,6 +44,7 @@ def stage_body(context: Context, stage: StageId, rdom: Box, ranges: list[tuple[i
         for at, values in definition.assignments
     ]
     (at, values), predicate, effects = assignments[0], next(results), tuple(inliner.effects)
+    predicate = inliner.exact(predicate)
     roots = [e for at, values in assignments for e in at + values]
     nodes = walk([*roots, predicate, *(e for fx in effects for e in (fx[0], *fx.args))])
     first = on_coordinates(predicate)
@@ -73,7 +75,7 @@ def stage_body(context: Context, stage: StageId, rdom: Box, ranges: list[tuple[i
         inlined.setdefault(name, []).append(args)
     return Body(
         stage,
-        rdom,
+        domain[: len(definition.rvars)],
         pure_dimensions,
         at,
         values,
@@ -91,6 +93,13 @@ def stage_body(context: Context, stage: StageId, rdom: Box, ranges: list[tuple[i
     )
 
 
+def _variables(names: Iterable[str], ranges: Iterable[tuple[int, int]]) -> dict[str, Expr]:
+    return {
+        name: build.cast(I32, node(Op.COORD, INDEX, (), Coord(i, name, *own)))
+        for i, (name, own) in enumerate(zip(names, ranges, strict=True))
+    }
+
+
 def _bounding(
     context: Context, name: str, sides: list[dict[Expr, None]], where: Expr
 ) -> tuple[tuple[Expr, ...], ...]:
@@ -106,21 +115,23 @@ def _bounding(
 
 
 def _inside_input(context: Context, name: str, dimension: int, e: Expr) -> bool:
-    if (layout := context.sizes.inputs.get(name)) is None:
+    if name not in context.sizes.inputs:
         return False
-    start = layout.mins[dimension]
-    return bool(start <= e.lo and e.hi < start + layout.extents[dimension])
+    side = context.inputs[name].box[dimension]
+    if side.uses:
+        return contains((side,), (Interval(e, e),)) is TRUE
+    return bool(side.lo.value <= e.lo and e.hi <= side.hi.value)
 
 
 def _specialise(context: Context, roots: list[Expr]) -> None:
-    """Start again with the Params of some expressions as constants, if they have any."""
+    """Start again with the Params of some expressions as constants or symbols, if they have any."""
     if names := {e.value for e in walk(roots, lambda e: e.uses & ARGS) if e.op is Op.ARG}:
         raise Restart(fixed=names)
 
 
 class _Inliner:
-    def __init__(self, context: Context, stage: StageId) -> None:
-        self.context, self.stage = context, stage
+    def __init__(self, context: Context, stage: StageId, domain: Box) -> None:
+        self.context, self.stage, self.domain = context, stage, domain
         self.effects: dict[Effect, None] = {}
         self.inlined: dict[_Call, tuple[Expr, ...]] = {}
         self.cost: dict[str, int] = {}  # of each Func's copies after the first
@@ -132,7 +143,7 @@ class _Inliner:
         """In a specialization, `select(sharp, a, b)` is `a`, and under `n == 4`, n is 4."""
         for condition, holds in tests:
             # `known` also makes lowering depend on its Params, so that other values choose again.
-            if self.context.known(condition) != holds:
+            if not self.context.any_size and self.context.known(condition) != holds:
                 continue
             pending = [(self.run((condition,), {})[0], holds)]
             for e, outcome in pending:
@@ -191,7 +202,7 @@ class _Inliner:
             elif op is Op.VAR or op is Op.RVAR:
                 e = variables[value]
             elif op is Op.CALL and value[0] in context.inlined:
-                call = value[0], args
+                call = value[0], tuple(map(self.exact, args)) if context.any_size else args
                 e = (self.inlined.get(call) or (yield call))[value[1]]
             elif op is Op.CALL:
                 e = self._load(type_, Source(*value), args)
@@ -202,9 +213,9 @@ class _Inliner:
             elif op is Op.UNDEF:  # of an inlined Func, which has no memory
                 e = const(type_, 0)
             elif op is Op.SHAPE:
-                e = const(type_, context.shape(*value))
+                e = context.shape(*value)
             elif op is Op.PARAM and value in context.constraints.fixed:
-                e = const(type_, context.parameter(value))
+                e = context.parameter(value)
             elif op is Op.PARAM:
                 e = node(Op.ARG, type_, (), value)
             else:
@@ -218,12 +229,30 @@ class _Inliner:
     def _load(self, type_: Type, source: Source | Storage, args: tuple[Expr, ...]) -> Expr:
         return node(Op.LOAD, type_, self.coordinates(source.name, args), source)
 
+    def exact(self, e: Expr) -> Expr:
+        if not self.context.any_size:
+            return e
+        return without_wrapping(self.context, self.stage.func, e, self.domain)
+
+    def _values_of(self, load: Expr) -> Interval | None:
+        """In code for any size, the range of an int32 that is loaded from a Func, in symbols."""
+        context, (name, element) = self.context, load.value
+        function = context.algorithm.functions[name]
+        if load.type != I32 or len(function.definitions) > 1 or function.starts_undefined:
+            return None
+        box = footprint([[e] for e in load.args], self.domain)
+        inliner = _Inliner(context, StageId(name), box)
+        variables = _variables(function.args, map(int32_range, box))
+        (value,) = inliner.run((function.definitions[0].values[element],), variables)
+        return footprint([inliner.coordinates(name, (value,))], box)[0]
+
     def coordinates(self, name: str, args: tuple[Expr, ...]) -> tuple[Expr, ...]:
         found = []
         for dimension, arg in enumerate(args):
-            e = build.cast(INDEX, cap_distances(arg, self.distances) if self.distances else arg)
+            arg = cap_distances(arg, self.distances) if self.distances else arg
+            e = build.cast(INDEX, self.exact(arg))
             if e.uses & MEMORY and not _inside_input(self.context, name, dimension, e):
-                e = clamp_loads(self.context, e)
+                e = clamp_loads(self.context, e, self._values_of)
             if e.uses & ARGS and not _inside_input(self.context, name, dimension, e):
                 self._fix_parameters(e, is_input=name in self.context.algorithm.inputs)
             found.append(e)

@@ -4,16 +4,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from loopc.ir import build, index
 from loopc.ir.algorithm import StageId
 from loopc.ir.errors import HalideError, ScheduleError
-from loopc.ir.expr import Expr, evaluate, node
+from loopc.ir.expr import Expr, const, evaluate, node, rewrite
 from loopc.ir.layout import SHAPE_FIELDS, Sizes
 from loopc.ir.ops import Op
 from loopc.ir.program import Note, Role, Storage
 from loopc.ir.ranges import Known
 from loopc.ir.target import Target, TargetFeature
 from loopc.ir.text import show
+from loopc.ir.types import I32, INDEX
 from loopc.lowering.contraction import Step, contracted
+from loopc.lowering.prologue import PrologueBuilder
+from loopc.lowering.strip_mining import strip_mined
 from loopc.schedule.resolved import INLINE, Resolved
 
 T = TypeVar("T")
@@ -23,10 +27,12 @@ T = TypeVar("T")
 class Constraints:
     """What earlier attempts learnt from producers, too late for the consumers placed before."""
 
-    fixed: frozenset[str] = frozenset()  # Params that a region depends on
+    fixed: frozenset[str] = frozenset()  # Params that a region depends on: constants, or symbols
     no_warm_up: frozenset[tuple[StageId, str]] = frozenset()  # loops that may not start early
     no_padding: frozenset[StageId] = frozenset()  # stages whose padding would read past an input
     delays: frozenset[tuple[StageId, str, int]] = frozenset()  # of stages, in loops that they share
+    #: Vector and unrolled loops whose extent has no bound, each with the factor to split it by.
+    strip_mined: frozenset[tuple[StageId, str, int]] = frozenset()
 
 
 class Restart(Exception):
@@ -54,13 +60,10 @@ class Context:
     def __init__(
         self, resolved: Resolved, sizes: Sizes, target: Target, constraints: Constraints
     ) -> None:
-        self.resolved, self.sizes, self.target, self.constraints = (
-            resolved,
-            sizes,
-            target,
-            constraints,
-        )
-        self.algorithm = resolved.algorithm
+        self.resolved = strip_mined(resolved, constraints.strip_mined)
+        self.sizes, self.target, self.constraints = sizes, target, constraints
+        self.algorithm, self.any_size = resolved.algorithm, sizes.varying is not None
+        self.prologue = PrologueBuilder(self.algorithm, sizes)
         self.fixed: dict[str, int | float] = {}
         self.notes: dict[Note, None] = {}
         self.value_ranges: dict[tuple[str, int], Known] = {}
@@ -73,11 +76,20 @@ class Context:
             and len(function.definitions) == 1
             and name not in self.algorithm.outputs
         }
+        shape = self.prologue.shape
         self.inputs = {
-            name: Storage(name, i.type, Role.INPUT, *at.exprs)
+            name: Storage(name, i.type, Role.INPUT, *shape(name, at))
             for name, i in self.algorithm.inputs.items()
             if (at := sizes.inputs.get(name)) is not None
         }
+        self.outputs = {
+            name: tuple(
+                Storage(name, type_, Role.OUTPUT, *shape(name, layouts[element], element), element)
+                for element, type_ in enumerate(self.algorithm.functions[name].types)
+            )
+            for name, layouts in sizes.outputs.items()
+        }
+        self.output_regions = {name: own[0].box for name, own in self.outputs.items()}
 
     def note(self, func: str, topic: Any, done: bool, text: str) -> None:
         self.notes[Note(func, topic, done, text)] = None
@@ -88,36 +100,64 @@ class Context:
             roots = tuple(node(Op.STRICT, root.type, (root,)) for root in roots)
         return contracted(roots, self.target.machine.fma)
 
-    def parameter(self, name: str) -> int | float:
-        """A Param's value, which the program is from now on specialised on."""
+    def parameter(self, name: str) -> Expr:
+        """A Param's symbol, or else its value, which the program is from now on specialised on."""
+        if self.any_size:
+            return self.prologue.parameter(name)
         if name not in self.sizes.parameters:
             raise HalideError(
                 f"A loop bound depends on the Param {name}, which has no value. "
                 f"Call {name}.set(...) or {name}.set_estimate(...), or pass it in `inputs`."
             )
         self.fixed[name] = self.sizes.parameters[name]
-        return self.fixed[name]
+        return const(self.algorithm.parameters[name].type, self.fixed[name])
 
-    def shape(self, name: str, dimension: int, part: str) -> int:
-        if (layout := self.sizes.layout(name)) is None:
+    def shape(self, name: str, dimension: int, part: str) -> Expr:
+        """As an int32."""
+        if (at := self.outputs[name][0] if name in self.outputs else self.inputs.get(name)) is None:
             raise HalideError(
                 f"The pipeline depends on the shape of {name}, which is not known. "
                 f"Give {name} data, or call {name}.set_estimates(...)."
             )
-        return layout[SHAPE_FIELDS.index(part)][dimension]
+        e = (at.mins, at.extent_exprs, at.stride_exprs)[SHAPE_FIELDS.index(part)][dimension]
+        return build.cast(I32, e)
 
     def known(self, e: Expr) -> Any:
-        """The value of an expression over shapes and Params, or None for any other."""
+        """The value of an expression over constant shapes and Params, or None for any other."""
 
         def leaf(e: Expr) -> Any:
-            if e.op is Op.SHAPE:
-                return self.shape(*e.value)
-            return self.parameter(e.value) if e.op is Op.PARAM else None
+            if e.op is Op.PARAM and not self.any_size:
+                return self.parameter(e.value).value
+            found = self.shape(*e.value) if e.op is Op.SHAPE else e
+            return found.value if found.op is Op.CONST else None
 
         return e.value if e.op is Op.CONST else evaluate(e, leaf)
 
+    def size(self, e: Expr, what: str, *, positive: bool = False) -> Expr:
+        """An expression over shapes and Params as an INDEX: a number, or else over symbols."""
+        number = self.integer(e, what, positive=positive and self.known(e) is not None)
+        if self.known(e) is not None:
+            return index.number(number)
+
+        def change(part: Expr, args: tuple[Expr, ...]) -> Expr:
+            if part.op is Op.SHAPE:
+                return self.shape(*part.value)
+            if part.op is Op.PARAM:
+                return self.parameter(part.value)
+            return args[0] if part.op is Op.STRICT else build.rebuild(part, args)
+
+        made = build.cast(INDEX, build.cast(I32, rewrite([e], change)[0]))
+        if not positive:
+            return made
+        text = f"{what} must be at least 1, but {show(e)} is ", made, "."
+        self.prologue.check(index.below(index.ZERO, made), "bound", *text)
+        return index.maximum(made, index.ONE)
+
     def integer(self, e: Expr, what: str, *, positive: bool = False) -> int:
+        """For any size it is the typical value, so the answer must not rest on it."""
         value = self.known(e)
+        if value is None and self.any_size and (value := self.sizes.value_of(e)) is not None:
+            value = max(value, 1) if positive else value
         if value is None:
             raise ScheduleError(f"{what} may depend only on shapes and Params, not on {show(e)}.")
         if value % 1 != 0 or (positive and value < 1):

@@ -10,19 +10,22 @@ Only RoundUp ever leaves the region, and only where `may_pad` allows it.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from loopc.ir import index
+from loopc.ir import build, index
+from loopc.ir.algorithm import StageId
 from loopc.ir.directives import EXPANDED_KINDS, OUTERMOST, LoopKind, TailStrategy
 from loopc.ir.errors import ScheduleError
-from loopc.ir.expr import TRUE, Expr
+from loopc.ir.expr import TRUE, Expr, evaluate
 from loopc.ir.extremes import greatest, least
 from loopc.ir.inequalities import solve
 from loopc.ir.intervals import Box, Interval
 from loopc.ir.ops import Op
-from loopc.lowering.context import Context
+from loopc.ir.symbols import SymbolId
+from loopc.lowering.context import Context, Restart
+from loopc.lowering.strip_mining import LONGEST, factor_for
 from loopc.lowering.tree import Loop, Nest
 from loopc.schedule.resolved import Dim, StageSchedule
 from loopc.schedule.transforms import Split, Transform
@@ -38,6 +41,7 @@ class _Variable:
 
     extent: Expr
     start: Expr = index.ZERO  # by Halide's count, in which only a loop over a whole Var has one
+    reduction: bool = False
 
 
 class _Step(NamedTuple):
@@ -70,7 +74,10 @@ class LoopBuilder:
     ) -> None:
         self.context, self.nest, self.region = context, nest, region
         names = context.algorithm.definition(nest.stage).variables
-        self.whole = [_Variable(side.extent, side.lo) for side in region]
+        self.whole = [
+            _Variable(side.extent, side.lo, d < len(nest.body.rdom))
+            for d, side in enumerate(region)
+        ]
         self.live = dict(zip(names, self.whole, strict=True))
         self.live[OUTERMOST] = _Variable(index.ONE)
         self.rounded = rounded_splits(nest.schedule, names)
@@ -85,30 +92,45 @@ class LoopBuilder:
         what = f"The factor by which {self.nest.stage} splits {transform.sources[0]}"
         known = transform.specialized(lambda e: self.context.integer(e, what, positive=True))
         sources = [self.live.pop(name) for name in known.sources]
-        results = [_Variable(n) for n in known.result_extents([v.extent for v in sources])]
+        reduction = any(source.reduction for source in sources)
+        if isinstance(transform, Split) and not reduction and self._may_vary(transform):
+            factor = self.context.size(transform.factor, what, positive=True)
+            id_ = SymbolId(f"{self.nest.stage}.{transform.inner}", "extent")
+            known = replace(transform, factor=self.context.prologue.named(id_, factor))
+        extents = known.result_extents([source.extent for source in sources])
+        results = [_Variable(n, reduction=reduction) for n in extents]
         self.live |= zip(known.results, results, strict=True)
         if len(sources) == len(results):
             results[0].start = sources[0].start
         if not isinstance(transform, Split):
             return _Step(known, sources, results)
-        tail = self._tail(transform, sources[0].extent, results[0].extent.value)
+        tail = self._tail(transform, sources[0].extent, results[0].extent)
         return _Step(known, sources, results, *tail)
 
-    def _tail(self, split: Split, extent: Expr, factor: int) -> tuple[bool, bool]:
+    def _may_vary(self, split: Split) -> bool:
+        """Whether a factor that rests on the sizes follows them. If not, it is the typical one."""
+        if not self.context.any_size or split.factor.op is Op.CONST:
+            return False
+        expanded = [dim.name for dim in self.nest.schedule.dims if dim.kind in EXPANDED_KINDS]
+        return split.inner not in expanded and split not in self.rounded.values()
+
+    def _tail(self, split: Split, extent: Expr, factor: Expr) -> tuple[bool, bool]:
         """Whether the last piece is shifted inwards, and whether it needs a guard."""
         stage = self.nest.stage
         if index.mod(extent, factor) is index.ZERO:
             return False, False
         for name in self.may_pad:
             if self.rounded.get(name) is split:
-                self.padding[name] = -extent.value % factor if _is_const(extent) else factor - 1
+                n = factor.value
+                self.padding[name] = -extent.value % n if _is_const(extent) else n - 1
                 return False, False
         if split.tail is TailStrategy.RoundUp:
             text = f"{stage} cannot safely run past the end of {split.old}, so it stays inside"
             self.context.note(stage.func, "tail", False, text)
         shifting = (TailStrategy.Auto, TailStrategy.ShiftInwards, TailStrategy.RoundUp)
-        shifted = self.may_shift and split.tail in shifting and greatest(extent) > factor
-        return shifted, not shifted or least(extent) < factor
+        spare = index.sub(extent, factor)
+        shifted = self.may_shift and split.tail in shifting and greatest(spare) > 0
+        return shifted, not shifted or least(spare) < 0
 
     def build(self, shared: list[Loop], is_site: Callable[[Loop], bool]) -> None:
         """`shared` are the leading loops, if `compute_with` has already made them."""
@@ -123,6 +145,9 @@ class LoopBuilder:
             )
         for i, (dim, variable) in enumerate(zip(dims, self.variables, strict=True)):
             depth, label = parent.depth + 1, f"{nest.stage.func}.{dim.name}"
+            if dim.kind in EXPANDED_KINDS and self.context.any_size:
+                names = shared[i].names if i < len(shared) else [(nest.stage, dim.name)]
+                self._check_bounded(names, dim.kind, variable.extent)
             delay, last = self.delays.get(dim.name, 0), max(greatest(variable.extent), 1) - 1
             counter = index.loop_var(depth, label, delay, delay + last)
             self.counters.append(index.plus(counter, -delay) if delay else counter)
@@ -146,7 +171,22 @@ class LoopBuilder:
         nest.coordinates = tuple(side.lo for side in box)
         for guard in guards:
             self._guard(guard)
+        self._skip_if_idle()
         self._check_lanes()
+
+    def _check_bounded(self, names: Iterable[tuple[StageId, str]], kind: LoopKind, n: Expr) -> None:
+        values = self.context.prologue.typical
+        typical = evaluate(n, lambda e: values.get(e.value.id) if e.op is Op.SYMBOL else 0) or 1
+        if not _is_const(n) and greatest(n) > min(max(4 * typical, LONGEST), MAX_LANES):
+            raise Restart(strip_mined=[(*name, factor_for(kind, typical)) for name in names])
+
+    def _skip_if_idle(self) -> None:
+        """Test whether the stage runs, unless the stage that it is computed in has done so."""
+        site = self.nest.realization.compute
+        tested = build.conjuncts(site.nest.body.runs) if site.nest and not site.shared else ()
+        for test in build.conjuncts(self.nest.body.runs):
+            if test not in tested:
+                self._guard(test)
 
     def span(self, name: str) -> Interval:
         """What one of its loops would cover alone."""

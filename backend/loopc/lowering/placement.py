@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 from loopc.ir import index
@@ -107,9 +108,17 @@ class Placement:
 
     def _realize(self, r: Realization) -> None:
         context, site = self.context, r.compute
+        name = r.function.name
+        layouts = context.sizes.outputs.get(name)
+        if not layouts or 0 in layouts[0].extents:
+            r.needed = bounds.any_runs(use.body for use in r.uses)
         r.required = regions.required_boxes(context, r)
+        shares = any(stage in self.shared_names for stage in r.function.stages)
+        if context.any_size and site is self.root and not layouts and not shares:
+            sides = enumerate(r.required[site])
+            r.required = {site: tuple(context.prologue.named_side(name, *s) for s in sides)}
         bodies = bounds.stage_bodies(
-            context, r.function, r.required[self.root], partial(self._widened, r)
+            context, r.function, r.required[self.root], partial(self._widened, r), r.needed
         )
         r.nests = tuple(Nest(b.stage, r, r.schedule.stages[b.stage.number], b) for b in bodies)[
             ::-1
@@ -144,14 +153,24 @@ class Placement:
         if r.compute is self.root:
             regions.check_bounded(r, box)
         if stage.number:
-            sizes = {name: (lo, hi - lo + 1) for name, (lo, hi) in ranges.items()}
-            check_order(r.function, stage.number, schedule, sizes, context.known)
+            self._check_order(r, stage, ranges)
         rounded = rounded_splits(schedule, tuple(ranges))
         for name, split in () if stage in context.constraints.no_padding else rounded.items():
             self.rounded.add(stage)
             factor = context.integer(split.factor, f"A factor of {stage}", positive=True)
             ranges[name] = ranges[name][0], ranges[name][1] + factor - 1
         return ranges
+
+    def _check_order(self, r: Realization, stage: StageId, ranges: Ranges) -> None:
+        context, schedule = self.context, r.schedule.stages[stage.number]
+        sizes = {name: (lo, hi - lo + 1) for name, (lo, hi) in ranges.items()}
+        if context.any_size:  # an RVar is split by the typical factor, and its bounds may vary
+            typical = partial(context.integer, what=f"A factor of {stage}", positive=True)
+            transforms = tuple(transform.specialized(typical) for transform in schedule.transforms)
+            schedule = replace(schedule, transforms=transforms)
+            for axis in context.algorithm.definition(stage).rvars:
+                del sizes[axis.name]
+        check_order(r.function, stage.number, schedule, sizes, context.known)
 
     def _computes_inside(self, nest: Nest) -> bool:
         """Whether it calls a Func that has updates and was left inline."""

@@ -10,7 +10,7 @@ from itertools import count, islice
 from typing import Any
 
 from loopc.ir import build, index
-from loopc.ir.expr import COORDS, MEMORY, TRUE, Expr, node, walk
+from loopc.ir.expr import COORDS, MEMORY, SYMBOLS, TRUE, Expr, node, walk
 from loopc.ir.extremes import greatest
 from loopc.ir.ops import Op
 from loopc.ir.ranges import Known, sharpened, within
@@ -32,13 +32,13 @@ def narrowed(coordinate: Expr, predicate: Expr, rvars: int) -> Expr:
     if predicate is TRUE or len(walk([coordinate, predicate], _varies)) > _MOST_NODES:
         return coordinate
     known = index.linear(
-        {a: k for a, k in index.terms(coordinate)[0].items() if a.uses == COORDS}, 0
+        {a: k for a, k in index.terms(coordinate)[0].items() if not a.uses & ~(COORDS | SYMBOLS)}, 0
     )
     if (condition := _about(known, _without_nots(predicate, True))) is TRUE:
         return coordinate
 
     def is_reduced(atom: Expr) -> bool:
-        return all(var.value.number < rvars for var in _variables(atom))
+        return _varies(atom) and all(var.value.number < rvars for var in _variables(atom))
 
     def goes(atom: Expr, limit: Expr) -> bool:
         """An RVar spans its RDom at every site, so an edge that is free of it is the tighter."""
@@ -110,12 +110,14 @@ def _edges(
             sides = [[e, *_edges(e, side, goes, 0)][:_MOST_EDGES] for side in part.args]
             if all(len(side) > 1 for side in sides):
                 yield index.maximum(*(reduce(index.minimum, side[1:]) for side in sides))
-        if part.op not in (Op.LE, Op.EQ) or part.args[0].type is not INDEX or part.uses != COORDS:
+        if part.op not in (Op.LE, Op.EQ) or part.args[0].type is not INDEX:
+            continue
+        if part.uses & ~SYMBOLS != COORDS:
             continue
         for sign in (1, -1) if part.op is Op.EQ else (1,):
             limit = index.times(part.args[0], sign)  # limit <= 0
             for atom, factor in index.terms(limit)[0].items():
-                if (own := terms.get(atom, 0)) * factor > 0 and goes(atom, limit):
+                if (own := terms.get(atom, 0)) * factor > 0 and _varies(atom) and goes(atom, limit):
                     scaled = index.weighted([(e, abs(factor)), (limit, -abs(own))])
                     yield (edge := index.div(scaled, abs(factor)))
                     if chain:

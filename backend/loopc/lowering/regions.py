@@ -9,11 +9,13 @@ import math
 from collections.abc import Callable, Iterable
 
 from loopc.ir import index
+from loopc.ir.build import implies
 from loopc.ir.errors import HalideError, ScheduleError
-from loopc.ir.expr import Expr, walk
+from loopc.ir.expr import TRUE, Expr, walk
 from loopc.ir.extremes import greatest, least
-from loopc.ir.intervals import Box, Interval, between, union_boxes
+from loopc.ir.intervals import Box, Interval, contains, union_where
 from loopc.ir.ops import Op
+from loopc.ir.upper_bounds import upper_bound
 from loopc.lowering import bounds
 from loopc.lowering.context import Context
 from loopc.lowering.tree import Loop, Nest, Realization
@@ -41,20 +43,21 @@ def touched(r: Realization, site: Loop) -> Box:
     """All that is read or written in one iteration of a site."""
     name = r.function.name
     in_step = site is r.compute and not r.slides and not r.schedule.bounds
-    box: Box | None = r.computed if in_step else r.required[site]
+    box = r.computed if in_step else r.required[site]
 
     def domain(nest: Nest) -> Box:
         return padded(nest, nest.current(site) if in_step else nest.domains[site])
 
     for nest in r.nests:
         if nest.stage.number or len(r.nests) > 1 or any(nest.padding):
-            box = union_boxes(
-                box, bounds.written_by(nest.body, domain(nest), in_loop=site.depth >= 0)
-            )
+            written = bounds.written_by(nest.body, domain(nest), in_loop=site.depth >= 0)
+            box = bounds.widened_by(nest.body, box, written)
     readers = [*(use for use in r.uses if any(use.padding)), *r.nests]
+    readers = [nest for nest in readers if name in nest.body.reads]
     extra = bounds.read_by(name, ((n.body, domain(n)) for n in readers), in_loop=site.depth >= 0)
-    assert box is not None
-    return union_boxes(extra, box)
+    if extra is None:
+        return box
+    return union_where(extra, bounds.any_runs(nest.body for nest in readers), box, r.needed)
 
 
 def required_boxes(context: Context, r: Realization) -> dict[Loop, Box]:
@@ -66,7 +69,8 @@ def required_boxes(context: Context, r: Realization) -> dict[Loop, Box]:
         if site.is_site or site is r.compute:
             box = read_at(site, name, r.uses)
             if (layouts := context.sizes.outputs.get(name)) and 0 not in layouts[0].extents:
-                box = union_boxes(box, layouts[0].box)
+                own, read = context.outputs[name][0].box, bounds.any_runs(u.body for u in r.uses)
+                box = own if box is None else union_where(box, read, own, TRUE)
             assert box is not None
             # Keep a min and max that are one expression, so that the extent folds to 1.
             pairs = zip(outer or box, box, strict=True)
@@ -79,54 +83,63 @@ def required_boxes(context: Context, r: Realization) -> dict[Loop, Box]:
 def _apply_bound(context: Context, r: Realization, bound: Bound, boxes: dict[Loop, Box]) -> None:
     name, d = r.function.name, r.function.args.index(bound.var)
 
-    def value(e: Expr, *, positive: bool) -> int:
-        return context.integer(e, f"The bound of {name} on {bound.var}", positive=positive)
+    def value(e: Expr, *, positive: bool) -> Expr:
+        return context.size(e, f"The bound of {name} on {bound.var}", positive=positive)
+
+    def check(condition: Expr, *parts: str | Expr) -> None:
+        context.prologue.check(implies(r.needed, condition), "bound", *parts)
 
     def change(how: Callable[[Interval], Interval], only: Iterable[Loop] = boxes) -> None:
         for site in list(only):
             boxes[site] = (*boxes[site][:d], how(boxes[site][d]), *boxes[site][d + 1 :])
 
-    def lengthen(extent: Expr) -> None:
+    def lengthen(extent: Expr, limit: Expr) -> None:
         """Outer sites get room for the most that any one production grows."""
         side = boxes[r.compute][d]
-        most = greatest(index.sub(extent, side.extent))
-        change(lambda outer: Interval(outer.lo, index.plus(outer.hi, most)))
+        most = upper_bound(index.sub(extent, side.extent), limit)
+        change(lambda outer: Interval(outer.lo, index.add(outer.hi, most)))
         change(lambda _: Interval(side.lo, index.plus(index.add(side.lo, extent), -1)), [r.compute])
 
     whole, needed = boxes[r.compute.path[0]][d], boxes[r.compute][d].extent
     if bound.min is not None:
         start = value(bound.min, positive=False)
-        end = start + value(bound.extent, positive=True) - 1 if bound.extent else whole.hi.value
-        if whole.lo.value < start or whole.hi.value > end:
-            raise ScheduleError(
-                f"{name}.bound({bound.var}, ...) covers {start} to {end}, but {whole.lo.value} to "
-                f"{whole.hi.value} are needed. Widen the bound or remove it."
-            )
-        change(lambda _: between(start, end))
+        end = whole.hi
+        if bound.extent:
+            end = index.plus(index.add(start, value(bound.extent, positive=True)), -1)
+        check(
+            contains((Interval(start, end),), (whole,)),
+            *(f"{name}.bound({bound.var}, ...) covers ", start, " to ", end, ", but ", whole.lo),
+            *(" to ", whole.hi, " are needed. Widen the bound or remove it."),
+        )
+        change(lambda _: Interval(start, index.maximum(start, end)))
     elif bound.extent is not None:
-        extent, most = value(bound.extent, positive=True), min(greatest(needed), whole.extent.hi)
-        if most > extent:
-            raise ScheduleError(
-                f"{name}.bound_extent({bound.var}, {extent}): up to {most} are needed at "
-                f"{r.compute.label}. Raise the bound, or compute {name} further in."
-            )
-        lengthen(index.number(extent))
+        extent = value(bound.extent, positive=True)
+        most = index.minimum(upper_bound(needed, whole.extent), whole.extent)
+        check(
+            index.at_most(most, extent),
+            *(f"{name}.bound_extent({bound.var}, ", extent, "): up to ", most, " are needed at "),
+            f"{r.compute.label}. Raise the bound, or compute {name} further in.",
+        )
+        lengthen(extent, extent)
     if bound.modulus is not None:
         step = value(bound.modulus, positive=True)
 
-        def down(e: Expr, rest: int) -> Expr:
-            return index.plus(index.times(index.div(index.plus(e, -rest), step), step), rest)
+        spare = index.plus(step, -1)
+
+        def down(e: Expr, rest: Expr) -> Expr:
+            return index.add(index.mul(index.div(index.sub(e, rest), step), step), rest)
 
         if bound.remainder is None:
-            lengthen(down(index.plus(boxes[r.compute][d].extent, step - 1), 0))
+            lengthen(down(index.add(boxes[r.compute][d].extent, spare), index.ZERO), spare)
         else:
             rest = value(bound.remainder, positive=False)
-            change(lambda s: Interval(down(s.lo, rest), index.plus(down(s.hi, rest), step - 1)))
+            change(lambda s: Interval(down(s.lo, rest), index.add(down(s.hi, rest), spare)))
 
 
 def check_bounded(r: Realization, box: Box) -> None:
+    """A side that has symbols is checked when it is named."""
     for var, side in zip(r.function.args, box, strict=True):
-        if (
+        if not side.uses and (
             least(side.lo) < -(1 << 31)
             or greatest(side.hi) >= 1 << 31
             or greatest(side.extent) >= 1 << 31
@@ -138,6 +151,12 @@ def check_bounded(r: Realization, box: Box) -> None:
                 f"{name} cannot be stored: nothing bounds the {var} at which it is used (by "
                 f"{users}). Clamp that coordinate{f', or inline {name}' if can_inline else ''}."
             )
+
+
+def spans(box: Box) -> list[str | Expr]:
+    """For a Check's message: `[0, 9] × [0, 4]`."""
+    parts = ((" × ["[3 * (not d) :], s.lo, ", ", s.hi, "]") for d, s in enumerate(box))
+    return [part for side in parts for part in side]
 
 
 def wide_read(context: Context, r: Realization) -> str:

@@ -17,6 +17,7 @@ from loopc.ir.expr import MEMORY, Expr
 from loopc.ir.extremes import greatest, least
 from loopc.ir.intervals import Box, Interval
 from loopc.ir.ops import Op
+from loopc.ir.upper_bounds import upper_bound
 from loopc.lowering import bounds, regions
 from loopc.lowering.context import Context, Restart
 from loopc.lowering.gpu.apart import threads_keep_apart
@@ -34,7 +35,7 @@ class Window(NamedTuple):
     """What sliding made of a required box."""
 
     covering: Box  # never empty, and holds the computed box; producers are sized by it
-    live: dict[int, int]  # for each dimension that may fold, how many points it must keep
+    live: dict[int, Expr]  # for each dimension that may fold, how many points it must keep
 
 
 def moving_loops(r: Realization) -> list[Loop]:
@@ -71,7 +72,8 @@ def slide(context: Context, r: Realization, *, may_warm_up: bool) -> Window:
         covering[d] = Interval(lo, index.maximum(hi, lo))
     r.computed = tuple(computed)
     d = slides[0].dimension
-    return Window(tuple(covering), {d: greatest(box[d].extent)} if _may_fold(r, slides, d) else {})
+    live = upper_bound(box[d].extent, r.required[site.path[0]][d].extent)
+    return Window(tuple(covering), {d: live} if _may_fold(r, slides, d) else {})
 
 
 def _possible_slides(context: Context, r: Realization) -> list[Slide]:
@@ -209,6 +211,5 @@ def _slide_early(context: Context, r: Realization, slides: list[Slide]) -> Windo
     r.computed = (*box[:d], Interval(start, front), *box[d + 1 :])
     r.condition, r.early = index.at_most(first, front), True
     loop.warm_up = max(loop.warm_up, (greatest(extent) - 1) // step)
-    return Window(
-        (*box[:d], Interval(back, front), *box[d + 1 :]), {d: min(live, greatest(extent))}
-    )
+    covering = *box[:d], Interval(back, front), *box[d + 1 :]
+    return Window(covering, {d: index.number(min(live, greatest(extent)))})

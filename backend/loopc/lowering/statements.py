@@ -8,7 +8,6 @@ from loopc.ir import build, index
 from loopc.ir.algorithm import StageId
 from loopc.ir.directives import LoopKind
 from loopc.ir.expr import FALSE, MEMORY, TRUE, Expr, node, rewrite
-from loopc.ir.extremes import greatest
 from loopc.ir.ops import Op
 from loopc.ir.program import (
     Allocate,
@@ -26,6 +25,7 @@ from loopc.ir.program import (
     expressions,
     loads,
 )
+from loopc.ir.upper_bounds import upper_bound
 from loopc.lowering import regions
 from loopc.lowering.context import Context
 from loopc.lowering.placement import Placement
@@ -198,9 +198,8 @@ class Writer:
             later = {ahead.depth: index.plus(ahead.var, offset)}
             starts = build.substitute([side.lo for side in box], later)
             for storage in self._storages(uses[0], request.source):
-                extents = [
-                    min(greatest(s.extent), n) for s, n in zip(box, storage.extents, strict=True)
-                ]
+                sides = zip(box, storage.extent_exprs, strict=True)
+                extents = [index.minimum(upper_bound(side.extent, n), n) for side, n in sides]
                 block += _prefetch_box(nest.stage, storage, loop.depth + 1, starts, extents)
         return tuple(block)
 
@@ -232,28 +231,27 @@ def _allocated(realizations: Sequence[Realization], body: Block) -> Block:
     return (Allocate(storages, body),) if storages else body
 
 
-def _over_box(stage: StageId, name: str, depth: int, trips: list[int], body: Statement) -> Block:
+def _over_box(stage: StageId, name: str, depth: int, trips: list[Expr], body: Statement) -> Block:
     """Serial loops around `body`, with dimension 0 innermost."""
     for d, count in enumerate(trips):
         at = depth + len(trips) - 1 - d
-        body = For(
-            stage, f"{name}{d}", at, index.ZERO, index.number(count), LoopKind.SERIAL, (body,)
-        )
+        body = For(stage, f"{name}{d}", at, index.ZERO, count, LoopKind.SERIAL, (body,))
     return (body,)
 
 
-def _counters(stage: StageId, name: str, depth: int, trips: list[int]) -> list[Expr]:
+def _counters(stage: StageId, name: str, depth: int, trips: list[Expr]) -> list[Expr]:
     return [
-        index.loop_var(depth + len(trips) - 1 - d, f"{stage.func}.{name}{d}", 0, count - 1)
+        index.loop_var(depth + len(trips) - 1 - d, f"{stage.func}.{name}{d}", 0, count.hi - 1)
         for d, count in enumerate(trips)
     ]
 
 
 def _prefetch_box(
-    stage: StageId, storage: Storage, depth: int, starts: tuple[Expr, ...], extents: list[int]
+    stage: StageId, storage: Storage, depth: int, starts: tuple[Expr, ...], extents: list[Expr]
 ) -> Block:
-    steps = [max(_CACHE_LINE // max(abs(s) * storage.type.bytes, 1), 1) for s in storage.strides]
-    trips = [-(-extent // step) for extent, step in zip(extents, steps, strict=True)]
+    gaps = (abs(stride.hi) * storage.type.bytes for stride in storage.stride_exprs)
+    steps = [max(_CACHE_LINE // max(gap, 1), 1) for gap in gaps]
+    trips = [index.div(index.plus(n, k - 1), k) for n, k in zip(extents, steps, strict=True)]
     moves = zip(starts, _counters(stage, "prefetch", depth, trips), steps, strict=True)
     at = tuple(index.add(start, index.times(counter, step)) for start, counter, step in moves)
     return _over_box(stage, "prefetch", depth, trips, Prefetch(storage, at))
@@ -263,7 +261,7 @@ def crop(
     stage: StageId, sources: tuple[Storage, ...], targets: tuple[Storage, ...], output: Storage
 ) -> Produce:
     """The step that copies an output's region to or from the larger one that is computed."""
-    trips = list(output.extents)
+    trips = list(output.extent_exprs)
     at = tuple(map(index.add, output.mins, _counters(stage, "crop", 0, trips)))
     values = tuple(node(Op.LOAD, source.type, at, source) for source in sources)
     return Produce((stage,), _over_box(stage, "crop", 0, trips, Store(stage, targets, at, values)))

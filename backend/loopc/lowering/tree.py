@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import FrozenInstanceError, dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
-from loopc.ir import index
+from loopc.ir import build, index
 from loopc.ir.algorithm import Assignment, Function, StageId
 from loopc.ir.directives import LoopKind, Partition
 from loopc.ir.expr import TRUE, Expr
 from loopc.ir.intervals import Box
-from loopc.ir.layout import Region
 from loopc.ir.program import Message, Program, Storage, Store
 from loopc.schedule.resolved import FuncSchedule, StageSchedule
 from loopc.schedule.transforms import Transform
@@ -49,6 +49,13 @@ class Body:
     inlined: dict[str, list[tuple[Expr, ...]]]
     scattered: tuple[Assignment, ...]  # the points after the first, under `scatter`
     bounded_by_data: bool  # whether a test of data in its `where` keeps some access in bounds
+    #: In code for any size, an RDom may be empty. A Func that only such stages read is not needed.
+    has_points: Expr = TRUE
+    needed: Expr = TRUE
+
+    @cached_property
+    def runs(self) -> Expr:
+        return build.all_of([*build.conjuncts(self.needed), *build.conjuncts(self.has_points)])
 
     @property
     def assignments(self) -> tuple[Assignment, ...]:
@@ -147,6 +154,7 @@ class Realization(_Freezable):
     early: bool = False  # runs during the warm-up of its compute loop
     folds: Mapping[int, int] = field(default_factory=dict)  # the size of each folded dimension
     storages: tuple[Storage, ...] = ()
+    needed: Expr = TRUE  # see `Body.needed`
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +165,6 @@ class Lowered:
     root: Loop
     realizations: Mapping[str, Sequence[Realization]]  # consumers first; none if it is inlined
     nests: Mapping[Store, Nest]  # what each store was written from; the crop of an output has none
-    input_regions: Mapping[str, Region]  # what is read
 
     def __post_init__(self) -> None:
         made = [r for own in self.realizations.values() for r in own]

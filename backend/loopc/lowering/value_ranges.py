@@ -1,16 +1,17 @@
 """The range of the values of a stored Func, for when they are used as coordinates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
-from loopc.ir import build
-from loopc.ir.arithmetic import fit
+from loopc.ir import build, index
 from loopc.ir.expr import MEMORY, Expr, const, rewrite
+from loopc.ir.intervals import Interval
 from loopc.ir.ops import Op
 from loopc.ir.ranges import Known, Ranged, as_floats, either, known_of
-from loopc.ir.types import F32, LIMITS
+from loopc.ir.symbols import LARGE
+from loopc.ir.types import F32, I32, INDEX, LIMITS
 from loopc.lowering.context import Context, Restart
 
 #: A table may be this long and still be indexed by data and a run-time Param together.
@@ -18,11 +19,13 @@ TABLE_LIMIT = 1 << 16
 _NESTED_CALLS = 32
 
 
-def clamp_loads(context: Context, coordinate: Expr) -> Expr:
+def clamp_loads(
+    context: Context, coordinate: Expr, in_symbols: Callable[[Expr], Interval | None]
+) -> Expr:
     """Clamp each load of a Func to the values that the Func can take.
 
     That changes no real value. It bounds the coordinate, and it holds even for a load of the
-    padding that a rounded-up loop reads.
+    padding that a rounded-up loop reads. `in_symbols` is asked where the range rests on the sizes.
     """
 
     def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
@@ -32,6 +35,9 @@ def clamp_loads(context: Context, coordinate: Expr) -> Expr:
         if e not in context.load_ranges:
             context.load_ranges[e] = _range_of_load(context, e)
         lo, hi, nan = as_floats(context.load_ranges[e])
+        if context.any_size and hi - lo >= LARGE and (side := in_symbols(e)) and side.uses:
+            inside = index.maximum(index.minimum(build.cast(INDEX, e), side.hi), side.lo)
+            return build.cast(I32, inside)
         if (lo, hi) == LIMITS[e.type]:
             return e
         # A float zero may have either sign, which a clamp at zero would lose.
@@ -75,6 +81,10 @@ def cap_distances(coordinate: Expr, most: Mapping[Expr, int]) -> Expr:
         )
 
     return rewrite([coordinate], change, lambda e: e.op is not Op.LOAD)[0]
+
+
+def _known(e: Expr) -> Known:
+    return Known(e.type, e.lo, e.hi, e.floats)
 
 
 def _range_of_load(context: Context, load: Expr) -> Known:
@@ -128,9 +138,9 @@ class _Search:
                 lo, hi = (min(max(end, -(2**31)), 2**31 - 1) for end in ends)
                 found = Known(type_, lo, hi)
             elif op is Op.SHAPE:
-                found = known_of(Op.CONST, type_, (), context.shape(*value))
+                found = _known(context.shape(*value))
             elif op is Op.PARAM and value in context.constraints.fixed:
-                found = known_of(Op.CONST, type_, (), fit(type_, context.parameter(value)))
+                found = _known(context.parameter(value))
             elif op is Op.PRINT or op is Op.REQUIRE:
                 found = args[0]
             else:

@@ -1,11 +1,12 @@
 """A Program as machine code that runs in one native call."""
 
+import copy
 import ctypes
 import struct
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from loopc.codegen.cpu import Unit, unit
 from loopc.codegen.fingerprint import Slot
@@ -14,7 +15,9 @@ from loopc.ir.directives import EXPANDED_KINDS
 from loopc.ir.errors import HalideError
 from loopc.ir.expr import walk
 from loopc.ir.program import For, Program, Role, Statement, Storage, Store, children
+from loopc.ir.symbols import Let, SymbolId, Values
 from loopc.ir.target import Target
+from loopc.ir.types import I64, INDEX
 from loopc.runtime import jit, memory
 from loopc.runtime.events import Handler, Listener, cell_format, report
 from loopc.runtime.native import native
@@ -83,11 +86,11 @@ class Executable:
         self._missing = target._missing_here()
         self._frames: list[RunFrame] = []
         self._lifetimes = memory.lifetimes([u.slots for u in self._units])
-        self._offsets, self._arena_bytes = memory.pack(self._lifetimes)
+        self._symbols = [*{s: 0 for u in self._units for s in u.slots if isinstance(s, SymbolId)}]
         if self._missing:
             return
-        memory.check_fit(program, self._arena_bytes, cores)
-        weakref.finalize(self, memory.drop_large_arenas, self._arena_bytes)
+        if program.sizes.varying is None:
+            self._find_room({})
         self._native = native()
         self._code = jit.load(
             self._units,
@@ -99,14 +102,27 @@ class Executable:
         self._lay_out_values()
         self._scripts: dict[tuple[bool, frozenset[int]], tuple[Any, dict[int, int]]] = {}
 
+    def at(self, values: Values) -> Self:
+        """The same code for any size, ready to run with these values of its symbols."""
+        bound = copy.copy(self)
+        bound._frames = []
+        bound._find_room(values)
+        return bound
+
+    def _find_room(self, values: Values) -> None:
+        self.values = values
+        self._offsets, self._arena_bytes = memory.pack(self._lifetimes, values)
+        memory.check_fit(self.program, self._arena_bytes, self.cores, values)
+        weakref.finalize(self, memory.drop_large_arenas, self._arena_bytes)
+
     def _lay_out_values(self) -> None:
-        """A frame's values: arrays, Params, ROOT addresses, ROOT lengths, each step's context."""
+        """A frame's values: arrays, Params, symbols, ROOT addresses and lengths, and contexts."""
         algorithm = self.program.algorithm
         arrays = array_arguments(algorithm)
-        names: list[Any] = [*arrays, *algorithm.parameters]
+        names: list[Any] = [*arrays, *algorithm.parameters, *self._symbols]
         self._first_root = len(names)
-        names += self._offsets
-        self._first_context = len(names) + len(self._offsets)
+        names += self._lifetimes
+        self._first_context = len(names) + len(self._lifetimes)
         self._positions = {name: position for position, name in enumerate(names)}
         types = (parameter.type for parameter in algorithm.parameters.values())
         self._arguments = struct.Struct("=" + "Q" * len(arrays) + cell_format(types))
@@ -145,8 +161,17 @@ class Executable:
         widest = max((len(u.slots) for u in self._units), default=0) + 2
         frame = RunFrame(self._first_context + len(self._units), widest, self.cores)
         for position, storage in enumerate(self._offsets, self._first_root + len(self._offsets)):
-            frame.cells[_VALUES + position] = storage.bytes
+            frame.cells[_VALUES + position] = memory.bytes_of(storage, self.values)
+        if self._symbols:
+            self._write_symbols(frame)
         return frame
+
+    def _write_symbols(self, frame: RunFrame) -> None:
+        lets = (line.symbol for line in self.program.prologue if isinstance(line, Let))
+        types = {e.value.id: e.type for e in lets if e.type is not INDEX}
+        cells = "=" + cell_format(types.get(id_, I64) for id_ in self._symbols)
+        start = 8 * (_VALUES + self._positions[self._symbols[0]])
+        struct.pack_into(cells, frame.cells, start, *(self.values[id_] for id_ in self._symbols))
 
     def run(
         self,
@@ -190,14 +215,17 @@ class Executable:
         if listener is not None:
             listener.close()
         if failed:
-            sizes = memory.local_bytes((self.program.steps[steps[failed]],), self.cores)
-            raise memory.does_not_fit(max(sizes, key=sizes.__getitem__))
+            sizes = memory.local_bytes(
+                (self.program.steps[steps[failed]],), self.cores, self.values
+            )
+            raise memory.does_not_fit(max(sizes, key=sizes.__getitem__), self.values)
 
     def _borrow_arena(self, frame: RunFrame) -> memory.Arena:
         try:
             arena = memory.borrow(self._arena_bytes)
         except MemoryError:
-            raise memory.does_not_fit(max(self._offsets, key=lambda s: s.bytes)) from None
+            largest = max(self._offsets, key=lambda s: memory.bytes_of(s, self.values))
+            raise memory.does_not_fit(largest, self.values) from None
         if frame.arena != arena.address:
             frame.arena = arena.address
             for position, offset in enumerate(self._offsets.values(), _VALUES + self._first_root):

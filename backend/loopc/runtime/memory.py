@@ -10,6 +10,7 @@ from loopc.ir.arithmetic import round_up
 from loopc.ir.directives import LoopKind
 from loopc.ir.errors import HalideError, ScheduleError
 from loopc.ir.program import Allocate, Block, For, Program, Role, Storage, children
+from loopc.ir.symbols import NO_SYMBOLS, Values, value_of
 from loopc.ir.text import size_text
 from loopc.runtime.resources import memory_limit, memory_limit_text
 
@@ -45,13 +46,19 @@ def lifetimes(slots: Sequence[Iterable[object]]) -> dict[Storage, tuple[int, int
     return spans
 
 
-def pack(spans: dict[Storage, tuple[int, int]]) -> tuple[dict[Storage, int], int]:
+def bytes_of(storage: Storage, values: Values) -> int:
+    return int(value_of(storage.element_count, values)) * storage.type.bytes
+
+
+def pack(
+    spans: dict[Storage, tuple[int, int]], values: Values = NO_SYMBOLS
+) -> tuple[dict[Storage, int], int]:
     """An offset for each storage, and the total. Those never alive together may share bytes."""
     offsets: dict[Storage, int] = {}
     alive: list[tuple[int, int, int]] = []  # start, end, last step
     total = 0
     for storage, (first, last) in spans.items():
-        size = round_up(storage.bytes, 64)
+        size = round_up(bytes_of(storage, values), 64)
         if size % 4096 == 0:  # or equal indices of neighbours would compete for one cache set
             size += 320
         alive = sorted(block for block in alive if block[2] >= first)
@@ -66,36 +73,37 @@ def pack(spans: dict[Storage, tuple[int, int]]) -> tuple[dict[Storage, int], int
     return offsets, total
 
 
-def local_bytes(block: Block, cores: int) -> dict[Storage, int]:
+def local_bytes(block: Block, cores: int, values: Values = NO_SYMBOLS) -> dict[Storage, int]:
     """The most that each LOCAL storage takes at once, with a copy for each thread in its loops."""
     found: dict[Storage, int] = {}
     stack = [(statement, 1) for statement in block]
     while stack:
         statement, copies = stack.pop()
         if isinstance(statement, Allocate):
-            found |= {storage: storage.bytes * copies for storage in statement.storages}
+            found |= {s: bytes_of(s, values) * copies for s in statement.storages}
         elif isinstance(statement, For) and statement.kind is LoopKind.PARALLEL:
             copies = min(cores, copies * max(statement.extent.hi, 1))
         stack.extend((child, copies) for child in children(statement))
     return found
 
 
-def does_not_fit(storage: Storage) -> HalideError:
-    shape = "×".join(map(str, storage.extents))
+def does_not_fit(storage: Storage, values: Values = NO_SYMBOLS) -> HalideError:
+    shape = "×".join(str(value_of(extent, values)) for extent in storage.extent_exprs)
+    size = size_text(bytes_of(storage, values))
     return ScheduleError(
-        f"{storage.name} needs {size_text(storage.bytes)} for {shape} values of {storage.type}, "
+        f"{storage.name} needs {size} for {shape} values of {storage.type}, "
         f"which does not fit beside the rest: {memory_limit_text()}. "
         f"Compute {storage.name} inline or inside a loop of its consumer, or clamp the "
         "coordinates that it is called with."
     )
 
 
-def check_fit(program: Program, arena_bytes: int, cores: int) -> None:
+def check_fit(program: Program, arena_bytes: int, cores: int, values: Values) -> None:
     """The system overcommits, and would kill the process later instead of failing a malloc."""
-    sizes = local_bytes(program.steps, cores)
+    sizes = local_bytes(program.steps, cores, values)
     if arena_bytes + max(sizes.values(), default=0) > memory_limit():
-        sizes |= {s: s.bytes for s in program.storages if s.role is Role.ROOT}
-        raise does_not_fit(max(sizes, key=sizes.__getitem__))
+        sizes |= {s: bytes_of(s, values) for s in program.storages if s.role is Role.ROOT}
+        raise does_not_fit(max(sizes, key=sizes.__getitem__), values)
 
 
 class Arena:

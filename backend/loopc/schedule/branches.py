@@ -40,6 +40,20 @@ def tested(directives: Iterable[Directive], holds: Callable[[Expr], bool]) -> di
     return found
 
 
+def outcomes(directives: Sequence[Directive]) -> dict[StageId, list[Tests]]:
+    """For each stage that has branches, every way that its tests can go, in order of precedence."""
+    every = all_branches(directives)
+
+    def ways(stage: StageId, branch: Branch) -> Iterator[Tests]:
+        failed: Tests = ()
+        for child in (own for owner, own in every if owner == stage and own[:-1] == branch):
+            yield from ((*failed, (child[-1], True), *rest) for rest in ways(stage, child))
+            failed += ((child[-1], False),)
+        yield failed
+
+    return {stage: list(ways(stage, ())) for stage, _ in every}
+
+
 def taken(tests: Tests) -> Branch:
     return tuple(condition for condition, holds in tests if holds)
 

@@ -172,11 +172,19 @@ class _System:
         """Declare one iteration, and give the counter of each of its reduction loops."""
         counters, extents = {}, {}
         for axis in definition.rvars:
-            low, extent = self.bounds.get(axis.name) or map(self.known, (axis.min, axis.extent))
-            self.rvars[side][axis.name] = self.unknown(low, low + extent - 1)
+            ends = axis.min, axis.extent
+            known = self.bounds.get(axis.name) or map(self.constant, ends)
+            low, extent = (
+                node(Op.CAST, I64, (e,)) if value is None else const(I64, value)
+                for e, value in zip(ends, known, strict=True)
+            )
+            last = min(low.hi + extent.hi - 1, LIMITS[I32][1])
+            self.rvars[side][axis.name] = self.unknown(low.lo, last)
             rvar = node(Op.CAST, I64, (node(Op.RVAR, I32, (), axis.name),))
-            counters[axis.name] = node(Op.SUB, I64, (rvar, const(I64, low)))
-            extents[axis.name] = const(I64, extent)
+            counters[axis.name], extents[axis.name] = node(Op.SUB, I64, (rvar, low)), extent
+            if low.op is not Op.CONST or extent.op is not Op.CONST:  # in code for any size
+                counter = self.term(counters[axis.name], side)
+                self.facts.append(f"0 <= {counter} < {self.term(extent, side)}")
         made = counters_after(schedule.transforms, extents, counters, self.known)
         return {name: self.term(counter, side) for name, counter in made.items()}
 

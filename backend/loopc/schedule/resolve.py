@@ -120,7 +120,7 @@ def resolve(algorithm: Algorithm, directives: Iterable[Directive]) -> Resolved:
             factors.bind(directive.args[0], algorithm, BOOL)
         except ScheduleError as error:
             raise blame(directive, str(error)) from None
-    each = [_in_branches(algorithm, directives, dict(one)) for one in ([], *([o] for o in others))]
+    each = [_flattened(algorithm, directives, dict(one)) for one in ([], *([o] for o in others))]
     Replay.of(algorithm, directives, algorithm.functions)  # each must be of a stage that exists
     reassociated = frozenset().union(*(resolved.reassociated for resolved in each))
     return replace(each[0], reassociated=reassociated, source=(algorithm, directives))
@@ -138,10 +138,16 @@ def specialized(resolved: Resolved, sizes: Sizes) -> Resolved:
     """With the loops of the specializations that hold for these sizes and Params."""
     if resolved.source is None:
         return resolved
+    return in_branches(resolved, tests_at(*resolved.source, sizes))
+
+
+def in_branches(resolved: Resolved, tests: Mapping[StageId, branches.Tests]) -> Resolved:
+    """With the loops of the specializations that these outcomes choose."""
+    if resolved.source is None:
+        return resolved
     algorithm, directives = resolved.source
-    tests = tests_at(algorithm, directives, sizes)
     chosen = {stage: branches.taken(own) for stage, own in tests.items()}
-    found = _in_branches(algorithm, directives, chosen)
+    found = _flattened(algorithm, directives, chosen)
     for (name, number), own in tests.items():
         if name in found.funcs:
             stages = list(found.funcs[name].stages)
@@ -151,7 +157,7 @@ def specialized(resolved: Resolved, sizes: Sizes) -> Resolved:
     return replace(found, reassociated=resolved.reassociated, source=resolved.source)
 
 
-def _in_branches(
+def _flattened(
     algorithm: Algorithm, directives: Sequence[Directive], chosen: Mapping[StageId, branches.Branch]
 ) -> Resolved:
     flat = branches.flattened(directives, chosen)

@@ -13,8 +13,6 @@ def apply(f: Function, e: Expr, args: list[Value]) -> Value:
     match e.op:
         case Op.SHUFFLE:
             return _shuffle(f, e, args) if e.args[0].lanes else f.broadcast(args[0], e.lanes)
-        case Op.SHIFT_LANES:
-            return _shift_lanes(f, e, *args)
         case Op.REINTERPRET:
             return f.convert("bitcast", args[0], type_)
         case Op.REDUCE:
@@ -29,20 +27,6 @@ def _shuffle(f: Function, e: Expr, parts: list[Value]) -> Value:
         parts = [f.shuffle(a, b, range(2 * width)) for a, b in zip_longest(parts[::2], parts[1::2])]
         width *= 2
     return f.shuffle(parts[0], parts[1] if len(parts) > 1 else None, e.value)
-
-
-def _shift_lanes(f: Function, e: Expr, vector: Value, count: Value) -> Value:
-    """Pad the vector on the stack, and load it again at an offset.
-
-    a b c d, by -2  ->  a a [a a a b] c d d d d d
-    """
-    lanes, element, align = e.lanes, vector.element, e.type.bytes
-    padded = f.at_entry("ptr", f"alloca [{3 * lanes} x {element}], align 64")
-    starts = [f.offset(padded, element, constant("i64", n * lanes)) for n in range(3)]
-    for start, picks in zip(starts, ([0] * lanes, None, [lanes - 1] * lanes), strict=True):
-        f.store(f.shuffle(vector, None, picks) if picks else vector, start, align, None)
-    moved = f.offset(starts[1], element, count)
-    return f.effect(vector.type, f"load {vector.type}, {moved}, align {align}")
 
 
 def _reduce(f: Function, e: Expr, vector: Value) -> Value:

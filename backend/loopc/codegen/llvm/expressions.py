@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from loopc.codegen.llvm import across_lanes, operations
+from loopc.codegen.llvm.clamped import clamped_load
 from loopc.codegen.llvm.function import Function, Value, constant, vector_type, wrapped
 from loopc.codegen.llvm.memory import Memory
 from loopc.codegen.llvm.operations import element_type
@@ -15,7 +16,7 @@ from loopc.ir.vectors import lane_offsets
 
 #: A load in the offset of a load, as in a[b[c[x]]], is emitted by recursion down to this depth.
 _MOST_NESTED = 12
-_TERM_BY_TERM = frozenset({Op.LOAD, Op.VECTOR_LOAD, Op.LINEAR})
+_TERM_BY_TERM = frozenset({Op.LOAD, Op.VECTOR_LOAD, Op.CLAMPED_LOAD, Op.LINEAR})
 
 
 class Expressions:
@@ -90,6 +91,8 @@ class Expressions:
                 return (self.memory.gather if lanes else self.memory.load)(e.value, e.args[0])
             case Op.VECTOR_LOAD:
                 return self.memory.load_vector(*e.value, *e.args)
+            case Op.CLAMPED_LOAD:
+                return self._clamped_load(e)
             case Op.LINEAR | Op.LANES:
                 return self._vector_sum(e) if lanes else self._sum(e, "i64", 0)
             case Op.LOOP:
@@ -97,6 +100,12 @@ class Expressions:
             case Op.ARG | Op.SYMBOL:
                 return self.given(e)
         return across_lanes.apply(self.f, e, [self._values[a] for a in e.args])
+
+    def _clamped_load(self, e: Expr) -> Value:
+        storage, _, scale, steps = e.value
+        row, *ends = (self.memory.address(storage, at) for at in (e.args[0], *storage.span))
+        clamp = [self.f.resize(value, "i64") for value in self.values(e.args[1:])]
+        return clamped_load(self.f, storage, scale, steps, [row, *clamp, *ends])
 
     def _sum(self, e: Expr, element: str, lanes: int, start: Value | None = None) -> Value:
         f, (parts, fixed) = self.f, index.terms(e)

@@ -106,6 +106,11 @@ class Function:
         self.entry.append(f"  {value.ref} = {text}")
         return value
 
+    def move_to_entry(self) -> None:
+        """Put the lines so far, which must have no branches, before those that `at_entry` adds."""
+        self.entry += self._scopes[0].lines
+        self._scopes[0].lines = []
+
     def pure(self, type_: str, text: str, level: int) -> Value:
         """An instruction that may run anywhere from scope `level` inwards."""
         if (value := self._known.get(text)) is None:

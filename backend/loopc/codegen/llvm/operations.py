@@ -166,6 +166,10 @@ def _unsigned_quotient(
             if exact and most * factor < 1 << int(element[1:]):
                 product = f.binary("mul", a, constant(element, factor, lanes))
                 return f.binary("lshr", product, constant(element, shift, lanes))
+    small = element == "i32" and max(most, -divisor.lo, divisor.hi) < 1 << 31
+    if lanes and small and divisor.op is not Op.CONST:  # it would go lane by lane; this is exact
+        sides = (f.convert("sitofp", side, vector_type("double", lanes)) for side in (a, b))
+        return f.convert("fptosi", f.binary("fdiv", *sides), a.type)
     return f.binary("udiv", a, b)
 
 

@@ -5,6 +5,8 @@ storage once for each point. What the machine has no instruction for has been ex
 arithmetic: float32 `exp`, `log` and `pow`, and conversions of 16-bit floats.
 """
 
+from dataclasses import replace
+
 from loopc.codegen.passes.halves import converted
 from loopc.codegen.passes.maths import expanded
 from loopc.ir import build, index
@@ -36,15 +38,16 @@ class _Flattener(Rewriter):
     def access(self, storage: Storage, at: Point) -> tuple[Storage, Point]:
         flat, lane, lanes = self.local.get(storage, (storage, index.ZERO, 1))
         parts = [
-            (c, storage.strides[d] * lanes)
+            (index.mul(c, storage.stride_exprs[d]), lanes)
             for d, c in enumerate(self.relative(storage, at))
-            if storage.extents[d] > 1 or storage.role is not Role.LOCAL
+            if storage.extent_exprs[d].hi > 1 or storage.role is not Role.LOCAL
         ]
         offset = index.weighted([(lane, 1), *parts])
         return flat, (offset if storage.folded else index.rejoined(offset),)
 
     def allocation(self, storage: Storage) -> Storage:
-        flat = storage.reshaped([storage.bytes // storage.type.bytes * self.lanes], [1])
+        count = index.times(storage.element_count, self.lanes)
+        flat = replace(storage.reshaped([1], [1]), extent_exprs=(count,))
         self.local[storage] = flat, self.lane, self.lanes
         return flat
 

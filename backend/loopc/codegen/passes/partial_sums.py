@@ -44,7 +44,7 @@ def _hoisted(loop: For, outer: Loops) -> Statement | None:
     across, pure = ([v for v in path if v.reduction is kind] for kind in (True, False))
     (storage,), offsets = first.storages, list(dict.fromkeys(s.index[0] for s, _ in stores))
     loops = [s for s in statements((loop,)) if isinstance(s, For)]
-    if len(across) != 1 or not are_invariant_and_distinct(offsets, loops, (*outer, *pure)):
+    if len(across) != 1 or not are_invariant_and_distinct(storage, offsets, loops, (*outer, *pure)):
         return None
     run = _run(op, found[0].operand)
     count, rest = divmod(across[0].extent.value, run)

@@ -3,11 +3,13 @@
 `src[(x0 + xi) // 2]` is a gather, but once `x0 % 2` is known it is a load and a constant shuffle.
 """
 
+from dataclasses import replace
+
 from loopc.ir import build, index
 from loopc.ir.directives import LoopKind
 from loopc.ir.expr import MEMORY, Expr, walk
 from loopc.ir.ops import Op
-from loopc.ir.program import Block, For, If, Statement, Store, expressions
+from loopc.ir.program import Block, For, If, Statement, Store, expressions, statements
 from loopc.ir.rewriting import map_bodies, map_exprs
 from loopc.ir.types import INDEX
 
@@ -18,9 +20,24 @@ def split_phases(block: Block) -> Block:
     return tuple(
         _by_phase(s)
         if isinstance(s, For) and s.kind is LoopKind.VECTOR
-        else map_bodies(s, split_phases)
+        else _tested_outside(map_bodies(s, split_phases))
         for s in block
     )
+
+
+def _tested_outside(s: Statement) -> Statement:
+    """A loop that keeps to one phase tests it once."""
+    match s:
+        case For(kind=LoopKind.SERIAL, body=(If() as branch,)) if branch.otherwise:
+            test, is_innermost = branch.condition, not any(map(_is_serial, statements(s.body)))
+            if is_innermost and not test.uses & (MEMORY | index.loop_bit(s.depth)):
+                yes, no = (replace(s, body=side) for side in (branch.body, branch.otherwise))
+                return If(test, (yes,), (_tested_outside(no),))
+    return s
+
+
+def _is_serial(s: Statement) -> bool:
+    return isinstance(s, For) and s.kind is not LoopKind.VECTOR
 
 
 def _start(e: Expr, loop: For) -> tuple[Expr, int] | None:

@@ -15,7 +15,7 @@ from typing import TypeGuard
 from loopc.codegen.vectors.lanes import Loops, nested, stores_under
 from loopc.ir import build, index
 from loopc.ir.directives import LoopKind
-from loopc.ir.expr import MEMORY, Expr, node
+from loopc.ir.expr import MEMORY, Expr, node, rewrite
 from loopc.ir.ops import Op
 from loopc.ir.program import (
     Allocate,
@@ -118,7 +118,7 @@ def _promoted(loop: For, outer: Loops, in_memory: set[Storage]) -> Statement | N
     offsets = list(dict.fromkeys(at for x, at in _accesses(inside) if x in storages))
     if in_memory.isdisjoint(storages) or len(offsets) * len(storages) > _MOST_POINTS:
         return None
-    if not are_invariant_and_distinct(offsets, loops, (*outer, *inner)):
+    if not are_invariant_and_distinct(storages[0], offsets, loops, (*outer, *inner)):
         return None
     lane = lane_number(
         sorted((*outer, *inner), key=lambda v: abs(index.slope(offsets[0], v.depth) or 0))
@@ -141,20 +141,34 @@ def _copy(like: Store, source: Storage, at: Expr, target: Storage, to: Expr) -> 
     return Store(like.stage, (target,), (to,), (node(Op.LOAD, source.type, (at,), source),))
 
 
-def are_invariant_and_distinct(offsets: list[Expr], loops: list[For], vectors: Loops) -> bool:
+def are_invariant_and_distinct(
+    storage: Storage, offsets: list[Expr], loops: list[For], vectors: Loops
+) -> bool:
     """Whether no loop changes the offsets, and every lane of every offset is a different point."""
     moving = MEMORY
     for s in loops:
         if s.kind is LoopKind.SERIAL or s.reduction:
             moving |= index.loop_bit(s.depth)
-    gaps = [index.sub(offset, offsets[0]) for offset in offsets]
-    if offsets[0].uses & moving or any(gap.op is not Op.CONST for gap in gaps):
+    points = [index.sub(offset, offsets[0]) for offset in offsets]
+    atoms = (atom for gap in points for atom in index.terms(gap)[0])
+    if offsets[0].uses & moving or not all(_is_stride(storage, atom) for atom in atoms):
         return False
-    points = [gap.value for gap in gaps]
     for vector in vectors:
         step = index.slope(offsets[0], vector.depth) or 0
-        points = [point + lane * step for point in points for lane in range(vector.extent.value)]
+        points = [index.plus(p, lane * step) for p in points for lane in range(vector.extent.value)]
     return len(set(points)) == len(points)
+
+
+def _is_stride(storage: Storage, e: Expr) -> bool:
+    """Offsets that hold different multiples of it are in different rows."""
+    return e.op is Op.SYMBOL and e.value.id[:2] == (storage.name, "stride")
+
+
+def _one_iteration_earlier(offset: Expr, loop: For) -> Expr:
+    def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
+        return index.plus(e, -1) if e.op is Op.LOOP else build.rebuild(e, args)
+
+    return rewrite([offset], change, lambda e: e.uses & index.loop_bit(loop.depth))[0]
 
 
 def _carried(loop: For, around: Loops) -> Statement | None:
@@ -178,10 +192,10 @@ def _carried(loop: For, around: Loops) -> Statement | None:
     held: dict[Expr, Storage] = {}  # for each load of what the previous iteration stored
     values = []
     for storage, offset, value in zip(store.storages, store.index, store.values, strict=True):
-        step = index.slope(offset, loop.depth)
+        earlier = _one_iteration_earlier(offset, loop)
         apart = not vector or index.slope(offset, vector.depth)
-        if step and apart and not offset.uses & MEMORY:
-            previous = node(Op.LOAD, storage.type, (index.plus(offset, -step),), storage)
+        if earlier is not offset and apart and not offset.uses & MEMORY:
+            previous = node(Op.LOAD, storage.type, (earlier,), storage)
             if previous in read:
                 held[previous] = storage.temporary(lane.hi + 1)
                 values.append(value)

@@ -34,10 +34,11 @@ def load(storage: Storage, offsets: Expr, mask: Expr, reach: Reach, machine: Cpu
     where = vectors.lane_offsets(offsets, lanes)
     value = None
     if where.scattered is not index.ZERO:
-        if storage.holds(offsets) and len(set(where.steps)) == 1:
+        if len(set(where.steps)) == 1:
             start = index.plus(where.base, where.steps[0])
             value = _clamped(storage, start, where.scattered)
-            value = value or looked_up(storage, start, where.scattered, machine)
+            if value is None and storage.holds(offsets):
+                value = looked_up(storage, start, where.scattered, machine)
     elif max(where.steps) - min(where.steps) < SHUFFLED_STRIDE * lanes:
         value = _shuffled(storage, where, reach)
     value = value or node(Op.LOAD, storage.stored_type, (offsets,), storage)
@@ -93,23 +94,30 @@ def spread(mask: Expr, where: LaneOffsets, width: int) -> Expr:
     return vectors.shuffle(sides, (owners.get(n, lanes) for n in range(width)))
 
 
-def _clamped(storage: Storage, base: Expr, clamp: Expr) -> Expr | None:
-    """For `base + clamp(start + lane)`, load the nearest vector that is in bounds, and shift it."""
-    lanes, start = clamp.lanes, _start_of_clamped_ramp(clamp)
-    if start is None or clamp.hi - clamp.lo < lanes:
+def _clamped(storage: Storage, row: Expr, scattered: Expr) -> Expr | None:
+    """For `row + scale * clamp(start + steps)`, however the clamp is written."""
+    (e, scale), *others = index.terms(scattered)[0].items()
+    layers: list[tuple[Op, Expr]] = []  # each is `op(inside, operand)`, outermost first
+    while e.type is INDEX and e.op in (Op.MIN, Op.MAX, Op.LINEAR):
+        inside = [arg for arg in e.args if arg.lanes]
+        if len(inside) > 1 or (e.op is Op.LINEAR and inside[0].op not in (Op.MIN, Op.MAX)):
+            break
+        operand = index.sub(e, inside[0]) if e.op is Op.LINEAR else e.args[e.args[0] is inside[0]]
+        if operand.lanes:
+            break
+        layers.append((e.op, operand))
+        e = inside[0]
+    ramp = vectors.lane_offsets(e, e.lanes)
+    steps = tuple(step - min(ramp.steps) for step in ramp.steps)
+    if others or not layers or ramp.scattered is not index.ZERO:
         return None
-    nearest = index.clamp(start, clamp.lo, clamp.hi + 1 - lanes)
-    whole = dense_load(storage, index.add(base, nearest), lanes)
-    shift = index.clamp(index.sub(start, nearest), -lanes, lanes)
-    return node(Op.SHIFT_LANES, whole.type, (whole, shift))
-
-
-def _start_of_clamped_ramp(e: Expr) -> Expr | None:
-    """If `e` is `clamp(start + lane, e.lo, e.hi)`, that start."""
-    shift, lanes = 0, e.lanes
-    while e.op in (Op.MIN, Op.MAX) and e.type is INDEX and e.args[1].op is Op.CONST:
-        e = e.args[0]
-        if e.op is Op.LINEAR and e.value[0] == (1,):
-            e, shift = e.args[0], shift + e.value[1]
-    ramp = vectors.lane_offsets(e, lanes)
-    return index.plus(ramp.base, ramp.steps[0] + shift) if ramp.stride == 1 else None
+    if not 0 < scale * max(steps) < SHUFFLED_STRIDE * e.lanes:
+        return None
+    start = index.plus(ramp.base, min(ramp.steps))
+    ends = [start, index.plus(start, max(steps))]
+    for op, operand in reversed(layers):
+        combine = index.add if op is Op.LINEAR else index.minimum if op is Op.MIN else index.maximum
+        ends = [combine(end, operand) for end in ends]
+        start = index.add(start, operand) if op is Op.LINEAR else start
+    value = storage, e.lanes, scale, steps
+    return node(Op.CLAMPED_LOAD, storage.stored_type, (row, start, *ends), value)

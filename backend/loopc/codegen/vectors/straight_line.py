@@ -151,4 +151,4 @@ def accessed(block: Block) -> set[Storage]:
     return read | written(block)
 
 
-_LOADS = (Op.LOAD, Op.VECTOR_LOAD)
+_LOADS = (Op.LOAD, Op.VECTOR_LOAD, Op.CLAMPED_LOAD)
