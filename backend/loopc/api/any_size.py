@@ -155,7 +155,7 @@ def _nominal(dimensions: Collection[Dimension], default: tuple[int, int]) -> Reg
 
 
 def _constant(e: Expr | None) -> int | None:
-    return None if e is None else evaluate(e)  # type: ignore[no-any-return]
+    return None if e is None else evaluate(e)
 
 
 def _dimensions(resolved: Resolved, name: str, rank: int) -> list[Dimension]:

@@ -26,7 +26,7 @@ def least(e: Expr) -> int:
 
 def _correlated(e: Expr) -> bool:
     if e.op is not Op.LINEAR:
-        return e.op in _CHOICES
+        return e.op in _CHOICES or (e.op is Op.DIV and _correlated(e.args[0]))
     seen = 0
     for atom in e.args:
         if atom.uses & seen or atom.op in _CHOICES:
@@ -71,7 +71,11 @@ def _search(parts: _Terms, constant: int, effort: list[int]) -> int:
         if atom.op is Op.SELECT or (atom.op is Op.MAX) == (parts[atom] > 0):
             return min(best, max(case(atom, branch) for branch in atom.args[-2:]))
     for atom, k in parts.items():
-        if atom.op is Op.DIV and atom.uses & shared and atom.args[1].op is Op.CONST:
+        if (
+            atom.op is Op.DIV
+            and (atom.uses & shared or len(parts) == 1)
+            and atom.args[1].op is Op.CONST
+        ):
             d = atom.args[1].value  # n - d + 1 <= d * (n // d) <= n
             rest = {other: factor * d for other, factor in parts.items() if other is not atom}
             scaled = constant * d + _put(rest, atom.args[0], k) + max(-k, 0) * (d - 1)

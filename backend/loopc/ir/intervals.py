@@ -9,8 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from loopc.ir import build, index
+from loopc.ir.corners import ends_of
 from loopc.ir.expr import COORDS, SYMBOLS, TRUE, Expr, const, walk
 from loopc.ir.ops import Op
+from loopc.ir.symbols import LARGE
 from loopc.ir.types import BOOL, INDEX
 
 #: A shorter period is taken whole, which keeps the extent of a small table constant.
@@ -104,9 +106,16 @@ def intervals(
                 found = Interval(point, point)
             else:
                 spread.add(e)
-                found = _monotone(e, args)
+                found = _monotone(e, args) or _in_symbols(e, args)
         table[e] = found or Interval(const(e.type, e.lo), const(e.type, e.hi))
     return [table.get(root) or Interval(root, root) for root in roots]
+
+
+def _in_symbols(e: Expr, args: list[Interval]) -> Interval | None:
+    """In place of a constant range that is only that of the sizes which code may be given."""
+    if e.op.is_foldable and e.hi - e.lo >= LARGE and any(arg.uses & SYMBOLS for arg in args):
+        return Interval(*ends) if (ends := ends_of(e, args)) else None
+    return None
 
 
 def _monotone(e: Expr, args: list[Interval]) -> Interval | None:
@@ -126,13 +135,10 @@ def _monotone(e: Expr, args: list[Interval]) -> Interval | None:
         return Interval(*(build.select(must, a, build.select(may, b, c)) for a, b, c in cases))
     if _is_on_coordinates(e) and e.type == BOOL:
         return _truth(e, args)
-    if e.op is Op.MOD and e.type is INDEX and _is_size(size := e.args[1]) and size.lo > 0:
-        if _is_on_coordinates(e) and size.hi >= _LONG_PERIOD:
-            return remainder(args[0], size)
-        return Interval(index.ZERO, index.plus(size, -1)) if size.uses else None
-    if e.op is Op.MUL and any(map(_has_either_sign, e.args)) and _is_exact(e):
-        ends = [build.rebuild(e, pair) for pair in zip(*args, strict=True)]
-        return Interval(*(build.binary(op, *ends) for op in (Op.MIN, Op.MAX)))
+    if _is_on_coordinates(e) and e.op is Op.MOD and e.type is INDEX:
+        size = e.args[1]
+        is_long = _is_size(size) and size.lo > 0 and size.hi >= _LONG_PERIOD
+        return remainder(args[0], size) if is_long else None
     rising = _directions(e)
     if rising is None:
         return None
@@ -147,17 +153,6 @@ def _is_on_coordinates(e: Expr) -> bool:
 def _is_size(e: Expr) -> bool:
     """Whether it has one value for the whole run."""
     return e.op is Op.CONST or e.uses == SYMBOLS
-
-
-def _has_either_sign(e: Expr) -> bool:
-    return e.uses == SYMBOLS and e.lo < 0 < e.hi
-
-
-def _is_exact(e: Expr) -> bool:
-    """Whether it neither wraps nor meets an infinity or a NaN."""
-    if not e.type.is_float:
-        return not build.may_wrap(e)
-    return all(math.isfinite(side.lo) and math.isfinite(side.hi) for side in (e, *e.args))
 
 
 def _truth(e: Expr, args: list[Interval]) -> Interval | None:

@@ -158,6 +158,7 @@ class If:
     condition: Expr
     body: "Block"
     otherwise: "Block" = ()
+    likely: bool = False  # whether `otherwise` is only for sizes too small to tune for
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,7 +129,7 @@ class Rewriter:
                     if condition.op is Op.CONST:
                         out += body + otherwise
                     elif body or otherwise:
-                        out.append(If(condition, body, otherwise))
+                        out.append(If(condition, body, otherwise, s.likely))
                 case For():
                     start, extent = self.exprs((s.min, s.extent))
                     if extent.hi > 0:
@@ -157,7 +157,7 @@ def map_exprs(block: Block, change: Change, uses: int) -> Block:
 
 def map_bodies(s: Statement, how: Callable[[Block], Block]) -> Statement:
     if isinstance(s, If):
-        return If(s.condition, how(s.body), how(s.otherwise))
+        return If(s.condition, how(s.body), how(s.otherwise), s.likely)
     return replace(s, body=how(s.body)) if isinstance(s, For | Allocate | Produce) else s
 
 

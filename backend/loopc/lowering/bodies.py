@@ -17,7 +17,13 @@ from loopc.lowering.footprints import footprint, int32_range
 from loopc.lowering.overflow import without_wrapping
 from loopc.lowering.predicates import narrowed, on_coordinates
 from loopc.lowering.tree import Body, Effect, Source
-from loopc.lowering.value_ranges import TABLE_LIMIT, cap_distances, clamp_loads, distance_operands
+from loopc.lowering.value_ranges import (
+    TABLE_LIMIT,
+    cap_distances,
+    clamp_loads,
+    distance_in_coordinates,
+    distance_operands,
+)
 
 #: Operations that repeated inlining may add to one stage. Each Func's first copy is free.
 INLINING_LIMIT = 60_000
@@ -199,6 +205,8 @@ class _Inliner:
                 if type_.code == "uint" and (pair := distance_operands(steps, len(made))):
                     a, b = made[pair[0]], made[pair[1]]
                     self.distances[e] = max(a.hi - b.lo, b.hi - a.lo)
+                    if context.any_size and a.type == I32 and not e.uses & MEMORY:
+                        e = distance_in_coordinates(a, b) or e
             elif op is Op.VAR or op is Op.RVAR:
                 e = variables[value]
             elif op is Op.CALL and value[0] in context.inlined:

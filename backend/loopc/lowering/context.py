@@ -8,10 +8,12 @@ from loopc.ir import build, index
 from loopc.ir.algorithm import StageId
 from loopc.ir.errors import HalideError, ScheduleError
 from loopc.ir.expr import Expr, const, evaluate, node, rewrite
+from loopc.ir.intervals import Interval
 from loopc.ir.layout import SHAPE_FIELDS, Sizes
 from loopc.ir.ops import Op
 from loopc.ir.program import Note, Role, Storage
 from loopc.ir.ranges import Known
+from loopc.ir.symbols import LARGE, value_of
 from loopc.ir.target import Target, TargetFeature
 from loopc.ir.text import show
 from loopc.ir.types import I32, INDEX
@@ -122,6 +124,18 @@ class Context:
         e = (at.mins, at.extent_exprs, at.stride_exprs)[SHAPE_FIELDS.index(part)][dimension]
         return build.cast(I32, e)
 
+    def is_unbounded(self, side: Interval) -> bool:
+        """Whether a side of a whole region has only the range of an int32, or that of a symbol."""
+        lo, hi = (value_of(end, self.prologue.typical) for end in side)
+        if lo is None or hi is None:  # it rests on maths that only generated code knows
+            lo, hi = side.lo.lo, side.hi.hi
+        most = 1 << 31
+        if self.any_size:
+            arrays = [*self.sizes.inputs.values(), *(own[0] for own in self.sizes.outputs.values())]
+            longest = max((n for layout in arrays for n in layout.extents), default=0)
+            most = min(most, max(64 * LARGE, 64 * longest))
+        return bool(lo < -(1 << 31) or hi >= 1 << 31 or hi - lo + 1 >= most)
+
     def known(self, e: Expr) -> Any:
         """The value of an expression over constant shapes and Params, or None for any other."""
 
@@ -156,8 +170,8 @@ class Context:
     def integer(self, e: Expr, what: str, *, positive: bool = False) -> int:
         """For any size it is the typical value, so the answer must not rest on it."""
         value = self.known(e)
-        if value is None and self.any_size and (value := self.sizes.value_of(e)) is not None:
-            value = max(value, 1) if positive else value
+        if value is None and self.any_size and (typical := self.sizes.value_of(e)) is not None:
+            value = max(typical, 1) if positive else typical
         if value is None:
             raise ScheduleError(f"{what} may depend only on shapes and Params, not on {show(e)}.")
         if value % 1 != 0 or (positive and value < 1):

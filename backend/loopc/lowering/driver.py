@@ -99,7 +99,7 @@ def _input_region(context: Context, placement: Placement, name: str) -> Box:
     if padded := {use.stage for use in uses if any(use.padding)} or placement.rounded:
         raise Restart(no_padding=padded)
     users = ", ".join(dict.fromkeys(use.stage.func for use in uses))
-    if any(side.extent.lo >= 1 << 31 for side in box):
+    if any(map(context.is_unbounded, box)):
         raise HalideError(
             f"Nothing bounds the coordinates at which {users} reads {name}. "
             f"Clamp them, or read {name} through a boundary condition."

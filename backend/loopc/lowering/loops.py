@@ -235,16 +235,16 @@ class LoopBuilder:
             own, extents = list(map(span, results)), [source.extent for source in sources]
             spans |= zip(sources, transform.covered(own, extents), strict=True)
             (lo, hi), last, inner = spans[sources[0]], _last(sources[0]), own[0]
-            if shifted:
-                latest = index.maximum(index.sub(extents[0], results[0].extent), index.ZERO)
-                lo, hi = (
-                    index.add(index.minimum(index.sub(end, part), latest), part)
-                    for end, part in zip((lo, hi), inner, strict=True)
-                )
+            if shifted:  # only a first piece can be too long, so it is the inner part that is cut
+                starts = list(map(index.sub, (lo, hi), inner))
+                lo, hi = inner
             if guarded:
-                guards.append(index.at_most(inner.lo if shifted else lo, last))
+                guards.append(index.at_most(lo, last))
                 hi = index.minimum(hi, last) if clamp or lo is not hi else hi
                 lo = index.minimum(lo, last) if clamp else lo
+            if shifted:
+                latest = index.maximum(index.sub(extents[0], results[0].extent), index.ZERO)
+                lo, hi = map(index.add, (lo, hi), (index.minimum(s, latest) for s in starts))
             spans[sources[0]] = Interval(lo, hi)
         box = tuple(
             Interval(*(index.add(side.lo, end) for end in spans[whole])) if whole in spans else side

@@ -7,7 +7,7 @@ left to wrap.
 
 import math
 
-from loopc.ir import build
+from loopc.ir import build, index
 from loopc.ir.expr import COORDS, SYMBOLS, Expr, const, rewrite
 from loopc.ir.intervals import Box, between, contains
 from loopc.ir.ops import Op
@@ -49,6 +49,10 @@ def without_wrapping(context: Context, name: str, root: Expr, domain: Box) -> Ex
             if assume(build.cast(INDEX, e), -most, most):
                 e = build.binary(Op.MIN, e, const(I32, most))
                 return build.binary(Op.MAX, e, const(I32, -most))
+        elif e.op is Op.SHL and e.args[1].op is Op.CONST and 0 <= e.args[1].value < 31:
+            exact = index.times(build.cast(INDEX, e.args[0]), 1 << e.args[1].value)
+            if assume(exact, *LIMITS[I32]):
+                return build.cast(I32, exact)
         elif e.op in _MAY_WRAP or e.op in _EXACT:
             exact = build.binary(e.op, *(build.cast(INDEX, arg) for arg in e.args))
             if e.op in _EXACT[1:] or assume(exact, *LIMITS[I32]):
@@ -56,11 +60,9 @@ def without_wrapping(context: Context, name: str, root: Expr, domain: Box) -> Ex
         return e
 
     def enter(e: Expr) -> bool:
-        """Wrapping does no harm under a mask or a small remainder."""
+        """Wrapping does no harm where the result is small anyway, as under a mask."""
         if e.type is INDEX or e.op is Op.LOAD or not e.uses & (COORDS | SYMBOLS):
             return False
-        if e.op is Op.MOD and e.args[1].op is Op.CONST:
-            return False
-        return e.type == BOOL or not e.op.is_bitwise
+        return e.type == BOOL or e.type.is_float or e.hi - e.lo >= LARGE
 
     return rewrite([root], change, enter)[0]

@@ -115,6 +115,7 @@ class Placement:
         r.required = regions.required_boxes(context, r)
         shares = any(stage in self.shared_names for stage in r.function.stages)
         if context.any_size and site is self.root and not layouts and not shares:
+            regions.check_bounded(context, r, r.required[site])
             sides = enumerate(r.required[site])
             r.required = {site: tuple(context.prologue.named_side(name, *s) for s in sides)}
         bodies = bounds.stage_bodies(
@@ -151,7 +152,7 @@ class Placement:
         """Check a stage over the ranges of its variables, and add room for rounded-up loops."""
         context, schedule = self.context, r.schedule.stages[stage.number]
         if r.compute is self.root:
-            regions.check_bounded(r, box)
+            regions.check_bounded(context, r, box)
         if stage.number:
             self._check_order(r, stage, ranges)
         rounded = rounded_splits(schedule, tuple(ranges))

@@ -38,7 +38,7 @@ class PrologueBuilder:
     def __init__(self, algorithm: Algorithm, sizes: Sizes) -> None:
         self.algorithm, self.sizes = algorithm, sizes
         self.lines: dict[Let | Check, None] = {}
-        self.typical: dict[SymbolId | str, Any] = {**sizes.parameters}
+        self.typical: dict[SymbolId | str, Any] = dict(sizes.parameters.items())
         self._defined: dict[tuple[SymbolId, Expr], Expr] = {}
 
     def shape(self, name: str, layout: Layout, element: int = 0) -> Shape:

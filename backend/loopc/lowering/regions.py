@@ -12,7 +12,7 @@ from loopc.ir import index
 from loopc.ir.build import implies
 from loopc.ir.errors import HalideError, ScheduleError
 from loopc.ir.expr import TRUE, Expr, walk
-from loopc.ir.extremes import greatest, least
+from loopc.ir.extremes import greatest
 from loopc.ir.intervals import Box, Interval, contains, union_where
 from loopc.ir.ops import Op
 from loopc.ir.upper_bounds import upper_bound
@@ -136,14 +136,9 @@ def _apply_bound(context: Context, r: Realization, bound: Bound, boxes: dict[Loo
             change(lambda s: Interval(down(s.lo, rest), index.add(down(s.hi, rest), spare)))
 
 
-def check_bounded(r: Realization, box: Box) -> None:
-    """A side that has symbols is checked when it is named."""
+def check_bounded(context: Context, r: Realization, box: Box) -> None:
     for var, side in zip(r.function.args, box, strict=True):
-        if not side.uses and (
-            least(side.lo) < -(1 << 31)
-            or greatest(side.hi) >= 1 << 31
-            or greatest(side.extent) >= 1 << 31
-        ):
+        if context.is_unbounded(side):
             name = r.function.name
             users = ", ".join(dict.fromkeys(use.stage.func for use in r.uses)) or name
             can_inline = len(r.function.definitions) == 1

@@ -31,7 +31,7 @@ def allocate(context: Context, r: Realization, window: Window) -> tuple[Storage,
     whole = box if r.store is root else regions.touched(r, root)
     extents = _extents(box, whole)
     _fold(context, r, window, extents)
-    regions.check_bounded(r, tuple(Interval(index.ONE, extent) for extent in extents))
+    regions.check_bounded(context, r, tuple(Interval(index.ONE, extent) for extent in extents))
     strides, stride = [index.ONE] * len(box), index.ONE
     for dim in r.schedule.storage:
         d, what = r.function.args.index(dim.var), f"The storage of {name} along {dim.var}"

@@ -11,7 +11,7 @@ from loopc.ir.intervals import Interval
 from loopc.ir.ops import Op
 from loopc.ir.ranges import Known, Ranged, as_floats, either, known_of
 from loopc.ir.symbols import LARGE
-from loopc.ir.types import F32, I32, INDEX, LIMITS
+from loopc.ir.types import F32, I32, INDEX, LIMITS, U32
 from loopc.lowering.context import Context, Restart
 
 #: A table may be this long and still be indexed by data and a run-time Param together.
@@ -69,6 +69,13 @@ def distance_operands(steps: Sequence[Any], i: int) -> tuple[int, int] | None:
         return None
     zero = steps[second[2][0]]
     return (indices[0], second[2][0]) if zero[0] is Op.CONST and zero[3] == 0 else None
+
+
+def distance_in_coordinates(a: Expr, b: Expr) -> Expr | None:
+    """`absd` of int32s in a form whose interval needs no constant cap, if it fits an int32."""
+    gap = index.sub(build.cast(INDEX, a), build.cast(INDEX, b))
+    size = index.maximum(index.maximum(gap, index.times(gap, -1)), index.ZERO)
+    return build.cast(U32, build.cast(I32, size)) if build.holds_value(size, I32) else None
 
 
 def cap_distances(coordinate: Expr, most: Mapping[Expr, int]) -> Expr:

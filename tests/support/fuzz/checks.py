@@ -6,6 +6,7 @@ import random
 import loopc
 from loopc.schedule.loops import position
 from support.fuzz import exports
+from support.fuzz.any_size import any_size
 from support.fuzz.isolation import Verdict, isolated, raised
 from support.fuzz.judges import difference, run_halide, run_plan
 from support.fuzz.subject import CORES, Failure, Reference, Subject, is_small
@@ -171,6 +172,7 @@ CHECKS = {
     "interpreter": (interpreter, 1),
     "halide": (halide, 0.04),
     "schedule": (schedule, 1),
+    "any size": (any_size, 0.25),
     "features": (features, 1),
     "advice": (advice, 0.5),
     "fix": (fix, 0.25),

@@ -15,22 +15,26 @@ def run(out, case, schedule, target):
 
 
 def run_plan(plan, seed):
+    return run_kernel(plan.compile(), plan._regions, seed)
+
+
+def run_kernel(kernel, regions, seed, inputs=None):
     """The outputs as a flat list, computed into guarded and poisoned arrays."""
+    plan, sizes = kernel.plan, list(regions) if len(regions) > 1 else regions[0]
     algorithm, rng, arrays = plan._snapshot.algorithm, np.random.default_rng(seed), []
-    for name, region in zip(algorithm.outputs, plan._regions, strict=True):
+    for name, region in zip(algorithm.outputs, regions, strict=True):
         function = algorithm.functions[name]
         for type_ in function.types:
-            array = np.full([n for _, n in reversed(region)], 77, type_.dtype)
+            array = np.empty([n for _, n in reversed(region)], type_.dtype)
             if any(dimension.stride for dimension in function.dimensions):  # interleaved
                 arrays.append(np.moveaxis(guarded(np.moveaxis(array, 0, -1)), -1, 0))
             else:
                 arrays.append(laid_out(array, rng))
-    kernel = plan.compile()
     with poisoned():
-        for _ in range(2 if plan._program.memoized else 1):  # the second uses what was kept
+        for _ in range(2 if plan._made.program.memoized else 1):  # the second uses what was kept
             for array in arrays:
                 array[...] = 77
-            kernel(out=arrays if len(arrays) > 1 else arrays[0])
+            kernel(inputs, sizes=sizes, out=arrays if len(arrays) > 1 else arrays[0])
     return arrays
 
 

@@ -67,7 +67,8 @@ class StatementWriter(ABC):
 
     def _branch(self, s: If) -> None:
         test, name = self.code.value(s.condition), self.f.fresh("if")
-        self.f.line(f"  br {test}, label %{name}.yes, label %{name}.no")
+        weights = ', !prof !{!"branch_weights", i32 1000, i32 1}' * s.likely
+        self.f.line(f"  br {test}, label %{name}.yes, label %{name}.no{weights}")
         for side, body in (("yes", s.body), ("no", s.otherwise)):
             with self.f.branch(f"{name}.{side}", f"{name}.end"):
                 self.block(body)

@@ -78,7 +78,7 @@ def outside_guards(e: Expr, around: tuple[For, ...]) -> Expr:
     def change(part: Expr, args: tuple[Expr, ...]) -> Expr:
         if part.op is Op.LOOP and (loop := loops.get(part.value.depth)):
             lo, hi = least(loop.min), greatest(index.add(loop.min, loop.extent)) - 1
-            return index.loop_var(*part.value[:2], min(lo, part.lo), max(hi, part.hi))
+            return index.loop_var(loop.depth, part.value.label, min(lo, part.lo), max(hi, part.hi))
         return build.rebuild(part, args)
 
     bits = sum(map(index.loop_bit, loops))
@@ -111,6 +111,8 @@ class _Partitioner:
         self.limits: list[Expr] = []  # each is at most zero in the steady state
         self.splits = loop.kind is LoopKind.SERIAL  # if not, each iteration tests the limits
         self.all = list(statements(loop.body))
+        rare = (statements(s.otherwise) for s in self.all if isinstance(s, If) and s.likely)
+        self.rare = {s for block in rare for s in block}
         vectors = [s for s in self.all if isinstance(s, For) and s.kind is LoopKind.VECTOR]
         in_vectors = {s for vector in vectors for s in statements(vector.body)}
         #: What a choice may not depend on. For a short loop, that includes outer counters.
@@ -147,7 +149,8 @@ class _Partitioner:
 
     def _is_worth_it(self) -> bool:
         """A choice that varies by lane forces a gather, and any one slows a scalar inner loop."""
-        nodes = walk([e for s in self.all for e in expressions(s)])
+        usual = [s for s in self.all if s not in self.rare]
+        nodes = walk([e for s in usual for e in expressions(s)])
         if len(nodes) > _LARGEST_BODY:
             return False
         choices = [e for e in nodes if self._decides(e)]
@@ -160,12 +163,12 @@ class _Partitioner:
         if not self.serial and (not self.lanes or len(nodes) <= _SMALL_BODY):
             return True
         # An inner loop was partitioned, but is so short that its bounds cost as much as its body.
-        partitioned = [s for s in self.all if isinstance(s, For) and s.partition is Partition.Never]
+        partitioned = [s for s in usual if isinstance(s, For) and s.partition is Partition.Never]
         bounds = walk([s.extent for s in partitioned if 1 < s.extent.hi <= _NARROW_TILE])
         if not set(choices).isdisjoint(bounds):
             return True
         # A window that slides at the grain of a vector adds one row, but for its first time.
-        for extent in (s.extent for s in self.all if isinstance(s, For)):
+        for extent in (s.extent for s in usual if isinstance(s, For)):
             tested = any(e.op is Op.LE and e in choices for e in walk([extent]))
             if tested and greatest(extent) <= _NARROW_TILE:
                 return True

@@ -75,7 +75,7 @@ def _unswitched(s: Statement, around: Loops) -> Statement:
     unrolled = [x for x in guarded if x.kind is LoopKind.UNROLLED]
     large = (map_bodies(s, lambda body: unswitch(_assuming(body, limits), inner)),)
     small = _rolled((s,), unrolled or guarded, scalar=not unrolled)
-    return If(full, large, unswitch(small, around))
+    return If(full, large, small, likely=True)
 
 
 def _assuming(block: Block, limits: dict[Expr, Expr]) -> Block:
@@ -107,9 +107,8 @@ def _rolled(block: Block, loops: list[For], *, scalar: bool) -> Block:
         made = map_bodies(s, lambda body: tuple(map(roll, body)))
         if not isinstance(made, For):
             return made
-        if s in loops or (scalar and any(x in loops for x in statements((s,)))):
-            kind = LoopKind.SERIAL if made.kind in EXPANDED_KINDS else made.kind
-            return replace(made, kind=kind, partition=Partition.Never if scalar else made.partition)
-        return made
+        chosen = s in loops or (scalar and any(x in loops for x in statements((s,))))
+        kind = LoopKind.SERIAL if chosen and made.kind in EXPANDED_KINDS else made.kind
+        return replace(made, kind=kind, partition=Partition.Never)
 
     return tuple(map(roll, block))

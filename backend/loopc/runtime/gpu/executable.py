@@ -212,7 +212,7 @@ class _Interpreter:
     def _launch(self, number: int) -> None:
         kernel = self.owner.kernels[number]
         cells = [
-            self.values[slot]
+            self.values[str(slot)]
             if not isinstance(slot, Storage)
             else self.mirrors.address(slot, DEVICE, writes=slot in kernel.written)
             for slot in kernel.slots
