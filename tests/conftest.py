@@ -16,6 +16,7 @@ DEBIAN_PACKAGES = {
     "mlir-opt-22": "mlir-22-tools",
     "mlir-translate-22": "mlir-22-tools",
     "qemu-aarch64": "qemu-user",
+    "qemu-x86_64": "qemu-user",
     "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
 }
 

@@ -68,10 +68,10 @@ def test_a_target_feature_that_is_lacking_says_so():
 
 
 def test_a_class_that_is_lacking_can_be_neither_a_base_nor_asked_for_a_member():
-    with pytest.raises(loopc.HalideError, match="just in time"):
+    with pytest.raises(loopc.HalideError, match="Use `compile_to_static_library`"):
 
         class Mine(loopc.Module):
             pass
 
-    with pytest.raises(loopc.HalideError, match="just in time"):
+    with pytest.raises(loopc.HalideError, match="Use `compile_to_static_library`"):
         _ = loopc.OutputFileType.object

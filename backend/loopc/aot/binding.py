@@ -1,10 +1,10 @@
 """Check the arguments against what one program was compiled for, and give its symbols values."""
 
 from loopc.aot.abi import Error
-from loopc.aot.call import CallWriter, either, given_shape, is_one, parameter, shape_of
+from loopc.aot.call import CallWriter, either, given_shape, is_unused, parameter, shape_of
 from loopc.aot.library import Argument, Kind, storage_of
 from loopc.ir import build, index
-from loopc.ir.expr import FALSE, Expr, const, node
+from loopc.ir.expr import Expr, const, node
 from loopc.ir.layout import SHAPE_FIELDS
 from loopc.ir.ops import Op
 from loopc.ir.program import Program
@@ -50,9 +50,8 @@ def _check_fixed(w: CallWriter, name: str, value: int | float) -> None:
 
 
 def _bind_field(w: CallWriter, buffer: Argument, field: str, d: int, own: Expr) -> None:
-    shape = given_shape(buffer)
-    given = shape[SHAPE_FIELDS.index(field)][d]
-    unused = is_one(shape[1][d]) if field == "stride" else FALSE
+    given = given_shape(buffer)[SHAPE_FIELDS.index(field)][d]
+    unused = is_unused(buffer, field, d)
     start = f"{buffer.label}.dim({d}) has the {field} ", given
     if own.op is Op.CONST or own.value.id in w.symbols:
         cause = "the library was built for " if own.op is Op.CONST else "the rest of its tuple has "

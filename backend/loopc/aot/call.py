@@ -6,6 +6,7 @@ of each buffer and scalar. A refusal fills `message` and returns an error code.
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
 
 from loopc.aot import abi
 from loopc.aot.constants import Number, Part, write_message
@@ -14,7 +15,7 @@ from loopc.codegen.llvm.expressions import Expressions
 from loopc.codegen.llvm.function import Function, Module, Value, constant, scalar_type
 from loopc.codegen.passes.halves import converted
 from loopc.ir import build, index
-from loopc.ir.expr import TRUE, Expr, node, rewrite
+from loopc.ir.expr import FALSE, TRUE, Expr, node, rewrite
 from loopc.ir.layout import SHAPE_FIELDS
 from loopc.ir.ops import Op
 from loopc.ir.program import Storage
@@ -40,7 +41,7 @@ def given_shape(argument: Argument) -> Shape:
     assert argument.name is not None
     return tuple(
         tuple(
-            symbol(SymbolId(argument.name, field, d, argument.element, _UNCHECKED), *LIMITS[I32])
+            symbol(SymbolId(argument.name, field, d, argument.element, _UNCHECKED), *LIMITS[I32], 0)
             for d in range(len(argument.dimensions))
         )
         for field in ("min", "extent", "stride")
@@ -165,6 +166,12 @@ def either(a: Expr, b: Expr) -> Expr:
     return build.binary(Op.OR, a, b)
 
 
-def is_one(extent: Expr) -> Expr:
-    """The stride along such an extent is never used, so it may be anything."""
-    return index.equal(extent, index.ONE)
+def is_empty(buffer: Argument) -> Expr:
+    return reduce(either, (index.equal(n, index.ZERO) for n in given_shape(buffer)[1]), FALSE)
+
+
+def is_unused(buffer: Argument, field: str, d: int) -> Expr:
+    """A stride may be anything along an extent of 1, or in an empty array."""
+    if field != "stride":
+        return FALSE
+    return either(index.equal(given_shape(buffer)[1][d], index.ONE), is_empty(buffer))

@@ -2,12 +2,12 @@
 
 from loopc.aot import abi
 from loopc.aot.abi import Error
-from loopc.aot.call import NULL, CallWriter, either, given_shape, is_one, parameter
+from loopc.aot.call import NULL, CallWriter, either, given_shape, is_empty, is_unused, parameter
 from loopc.aot.constants import Number, string
 from loopc.aot.library import Argument
 from loopc.codegen.llvm.function import Value, constant
 from loopc.ir import build, index
-from loopc.ir.expr import FALSE, TRUE, Expr, node
+from loopc.ir.expr import Expr, node
 from loopc.ir.layout import SHAPE_FIELDS
 from loopc.ir.ops import Op
 from loopc.ir.program import Message
@@ -76,13 +76,7 @@ def _check_type(w: CallWriter, buffer: Argument) -> None:
 
 def has_nothing_to_do(w: CallWriter) -> Value:
     """Whether every output is empty."""
-    every = TRUE
-    for output in w.library.outputs:
-        empty = FALSE
-        for extent in given_shape(output)[1]:
-            empty = either(empty, index.equal(extent, index.ZERO))
-        every = build.all_of([every, empty])
-    return w.value(every)
+    return w.value(build.all_of(map(is_empty, w.library.outputs)))
 
 
 def check_declared(w: CallWriter) -> None:
@@ -104,9 +98,8 @@ def check_declared(w: CallWriter) -> None:
             for field, given in zip(SHAPE_FIELDS, shape, strict=True):
                 if (e := getattr(dimension, field)) is not None:
                     wanted = build.cast(INDEX, w.lowered(e))
-                    unused = is_one(shape[1][d]) if field == "stride" else FALSE
                     w.require(
-                        either(unused, index.equal(given[d], wanted)),
+                        either(is_unused(buffer, field, d), index.equal(given[d], wanted)),
                         Error.CONSTRAINT_VIOLATED,
                         f"{buffer.label}.dim({d}) is declared to have the {field} ",
                         *(wanted, ", but has ", given[d], "."),
@@ -129,9 +122,7 @@ def check_no_overlap(w: CallWriter, output: Argument) -> None:
                 span = index.mul(step, index.plus(extent, -1))
                 reach.append((build.select(inside, span, index.ZERO), 1))
         w.require(
-            either(
-                index.at_most(extents[d], index.ONE), index.below(index.weighted(reach), stride)
-            ),
+            either(is_unused(output, "stride", d), index.below(index.weighted(reach), stride)),
             Error.CONSTRAINT_VIOLATED,
             *(f"The output {output.label} overlaps itself: the stride ", signed[d]),
             f" of its dimension {d} is too small for the other dimensions.",

@@ -11,10 +11,10 @@ from loopc.ir.target import TargetFeature
 from loopc.ir.types import Type, passed_as
 
 _RULES = """
-Returns 0, or a negative halide_error_code_t after it has given halide_error a message. Arguments
-are checked before anything is written. The stride along an extent of 1 may be anything. Data must
-be aligned to its element, and an output must not overlap another buffer. Any number of threads
-may call it at once. Link with -lpthread -lm."""
+Returns 0, or a negative halide_error_code_t after it has given halide_error a message. The
+arguments are checked before anything is written. The stride along an extent of 1 may be
+anything. Data must be aligned to its element, and an output must not overlap another buffer.
+Any number of threads may call it at once. Link with -lpthread -lm."""
 _QUERIES = """
 If a buffer's host is null, the call is a bounds query. It computes nothing, and gives each such
 buffer the type and a shape that it needs, for outputs of the shapes given."""

@@ -7,11 +7,18 @@ from loopc.codegen.llvm.function import Module
 
 _GLOBAL = re.compile(r"@([\w.]+)")
 _DEFINITION = re.compile(r"^(?:define [^@\n]*@([\w.]+)\(|@([\w.]+) =)", re.M)
+_FUNCTION = re.compile(r"^define (?:internal )?(?P<head>[^@\n]*@(?P<name>[\w.]+)\(.*) \{$", re.M)
+_VARIABLE = re.compile(r"^@(?P<name>[\w.]+) = (?:internal )?global ", re.M)
 _DECLARATION = re.compile(r"^declare [^@\n]*@([\w.]+)\(.*\n", re.M)
 
 
 def defined(text: str) -> list[str]:
     return [function or variable for function, variable in _DEFINITION.findall(text)]
+
+
+def variables(text: str) -> list[str]:
+    """Without the constants."""
+    return _VARIABLE.findall(text)
 
 
 def include(
@@ -25,12 +32,13 @@ def include(
     """
     names = {name: f"{prefix}.{name}" for name in defined(text)} | dict(shared)
 
-    def function(found: re.Match[str]) -> str:
-        linkage = "weak" if found[2] in shared else "internal"
-        return f"define {linkage} {found[1]} {attributes} {{"
+    def linkage(found: re.Match[str]) -> str:
+        return "weak" if found["name"] in shared else "internal"
 
-    text = re.sub(r"(?m)^define (?:internal )?([^@\n]*@([\w.]+)\(.*) \{$", function, text)
-    text = re.sub(r"(?m)^(@[\w.]+ =) (global|constant) ", r"\1 internal \2 ", text)
+    text, count = _FUNCTION.subn(lambda m: f"define {linkage(m)} {m['head']} {attributes} {{", text)
+    # One that lacked its caller's attributes would take vectors in other registers.
+    assert count == f"\n{text}".count("\ndefine ")
+    text = _VARIABLE.sub(lambda m: f"@{m['name']} = {linkage(m)} global ", text)
     text = _GLOBAL.sub(lambda found: f"@{names.get(found[1], found[1])}", text)
     for found in _DECLARATION.finditer(text):
         module.declarations.setdefault(found[1], found[0].rstrip())

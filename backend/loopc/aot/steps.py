@@ -42,11 +42,9 @@ def run_steps(w: CallWriter, program: Program, target: Target) -> Value:
         )
 
     def value_of(slot: Slot) -> Value:
-        if isinstance(slot, str):
-            value = w.scalar(slot)
-            return f.convert("zext", value, "i8") if value.type == "i1" else value
         if not isinstance(slot, Storage):
-            return w.symbols[slot]
+            value = w.scalar(slot) if isinstance(slot, str) else w.symbols[slot]
+            return f.convert("zext", value, "i8") if value.type == "i1" else value
         if slot.role is Role.ROOT:
             return f.offset(arena, "i8", w.value(offsets[slot]))
         if slot.name in w.library.embedded:
@@ -97,7 +95,7 @@ def _function(module: Module, step: Unit) -> Value:
     prefix = f"step.{step.key[:16]}.{step.target}".replace("-", "_")
     if prefix not in module.declarations:
         module.declarations[prefix] = ""
-        include(module, step.llvm_ir(), prefix, runtime.symbols(), attributes(step.target))
+        include(module, step.llvm_ir(), prefix, runtime.entry_points(), attributes(step.target))
     return Value("ptr", f"@{prefix}.run")
 
 

@@ -1,10 +1,10 @@
 """The targets that one library can hold code for."""
 
-from collections.abc import Sequence
+from typing import Any
 
 from loopc.aot.machines import needs
 from loopc.ir.errors import HalideError
-from loopc.ir.target import Target, TargetFeature
+from loopc.ir.target import Target, TargetFeature, as_target
 
 _OF_THE_INTERFACE = (
     TargetFeature.NoRuntime,
@@ -13,9 +13,12 @@ _OF_THE_INTERFACE = (
 )
 
 
-def check_targets(targets: Sequence[Target]) -> None:
-    if not targets:
-        raise HalideError('A library needs a target, such as ["x86-64-avx2", "x86-64-sse41"].')
+def checked_targets(given: Any) -> list[Target]:
+    if not isinstance(given, list | tuple) or not given:
+        raise HalideError(
+            f'targets is a list such as ["x86-64-avx2", "x86-64-sse41"], not {given!r}.'
+        )
+    targets = list(map(as_target, given))
     first = targets[0]
     for n, target in enumerate(targets):
         if target.has_gpu_feature():
@@ -39,3 +42,4 @@ def check_targets(targets: Sequence[Target]) -> None:
                     f"The code for {target} would never run, since {earlier} comes before it and "
                     "runs wherever it does. List the most demanding target first."
                 )
+    return targets

@@ -1,6 +1,7 @@
 """What `Plan.build` does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ from loopc.aot.header import header_text
 from loopc.aot.library import Library, Version, check_name
 from loopc.aot.python_module import check_module_name, module_text
 from loopc.aot.shared import link_shared, shared_name
-from loopc.aot.targets import check_targets
+from loopc.aot.targets import checked_targets
+from loopc.api.any_size import variants
+from loopc.api.layouts import with_declared_strides
 from loopc.api.noise import noise
 from loopc.api.planned import Planned
 from loopc.api.runner import Runner
@@ -19,7 +22,7 @@ from loopc.api.signature import signature
 from loopc.ir.errors import HalideError
 from loopc.ir.expr import TRUE
 from loopc.ir.files import write_file
-from loopc.ir.target import Target, TargetArch, TargetFeature, as_target
+from loopc.ir.target import Target, TargetArch, TargetFeature
 from loopc.lowering.driver import lower_resolved
 
 
@@ -35,15 +38,14 @@ def build(
 ) -> list[Path]:
     """Every file is made before any is written, so that a refusal leaves the folder as it was."""
     check_name(name)
-    chosen = [plan.target] if targets is None else target_list(targets)
-    check_targets(chosen)
+    chosen = checked_targets([plan.target] if targets is None else targets)
     if shared:
         check_module_name(name)
         _refuse(chosen[0], "shared", TargetFeature.NoRuntime, TargetFeature.NoBoundsQuery)
     if benchmark:
         _refuse(chosen[0], "benchmark", TargetFeature.NoRuntime)
     passed, embedded = signature(plan._snapshot, arguments)
-    versions = [version for target in chosen for version in _versions(plan, target, [*embedded])]
+    versions = [version for target in chosen for version in _versions(plan, target, embedded)]
     library = Library(name, passed, embedded, tuple(versions))
     compiled = Compiled(library)
     files: dict[str, str | bytes] = {f"{name}.h": header_text(library)}
@@ -64,14 +66,6 @@ def build(
     return [Path(folder, file) for file in files]
 
 
-def target_list(targets: Any) -> list[Target]:
-    if not isinstance(targets, list | tuple):
-        raise HalideError(
-            f'targets is a list such as ["x86-64-avx2", "x86-64-sse41"], not {targets!r}.'
-        )
-    return list(map(as_target, targets))
-
-
 def _refuse(target: Target, option: str, *features: TargetFeature) -> None:
     for feature in filter(target.has_feature, features):
         raise HalideError(
@@ -80,18 +74,20 @@ def _refuse(target: Target, option: str, *features: TargetFeature) -> None:
         )
 
 
-def _versions(plan: Planned, target: Target, embedded: Sequence[str]) -> Iterator[Version]:
+def _versions(plan: Planned, target: Target, embedded: Collection[str]) -> list[Version]:
+    if plan.any_size:
+        each = variants(plan._snapshot, plan._resolved, plan._sizes, target, embedded)
+        return [Version(target, *variant) for variant in each]
     if target == plan.target:
-        yield Version(target, TRUE, plan._program)
-    else:
-        yield Version(
-            target, TRUE, lower_resolved(plan._resolved, plan._program.sizes, target).program
-        )
+        return [Version(target, TRUE, plan._program)]
+    return [Version(target, TRUE, lower_resolved(plan._resolved, plan._sizes, target).program)]
 
 
 def _case(plan: Planned, targets: Sequence[Target]) -> Case:
     """The Plan's own sizes and data, with the answers that the JIT gives on this machine."""
-    sizes, algorithm = plan._program.sizes, plan._program.algorithm
+    found, algorithm = plan._program.sizes, plan._program.algorithm
+    declared = with_declared_strides(algorithm, found, plan._sizes)
+    sizes = replace(found, inputs={**found.inputs, **declared.inputs})
     for name in algorithm.parameters.keys() - sizes.parameters.keys():
         raise HalideError(
             f"The benchmark needs a value for the Param {name}. Give `lower` one, as in "

@@ -151,3 +151,9 @@ def loop_nest_text(out: Any) -> str:
 
 def lowered_text(out: Any, target: Target | str | None = None) -> str:
     return show_block(_plan_to_show(out, target)._program.steps)
+
+
+def compile_to(out: Any, paths: Any, arguments: Any, name: str, targets: Any) -> None:
+    from loopc.api import compile_to  # loads LLVM
+
+    compile_to.compile_to(out, paths, arguments, name, targets)

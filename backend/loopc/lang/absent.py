@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from loopc.ir.errors import HalideError
 
-AHEAD_OF_TIME = "It compiles just in time; `loopc.export` writes the schedule for Halide to build."
+AHEAD_OF_TIME = "Use `compile_to_static_library` or `Plan.build`. Each library has the runtime."
 DEVICE_MEMORY = "Data moves to and from a GPU by itself, when a kernel runs."
 EXTERN = "Write the stage as a Func, or run it in Python between two pipelines."
 TRACING = "Use `trace_stores`, `trace_loads` or `print`, or realize the Func by itself."

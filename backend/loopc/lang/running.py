@@ -11,6 +11,7 @@ import numpy as np
 from loopc.ir.directives import HalideEnum
 from loopc.ir.errors import HalideError
 from loopc.ir.files import write_file
+from loopc.ir.target import Target
 from loopc.lang.absent import AHEAD_OF_TIME, lacking
 from loopc.lang.buffer import Buffer, as_buffer
 from loopc.lang.callables import Callable
@@ -43,6 +44,11 @@ def _buffers(request: Any) -> list[Buffer]:
     if all(map(_is_array, items)):
         return list(map(as_buffer, items))
     return []
+
+
+def _name_and_targets(fn_name: Any, target: Any) -> tuple[str, list[Any]]:
+    """Some of Halide's methods have an overload that leaves the function's name out."""
+    return ("", [fn_name]) if isinstance(fn_name, Target) else (fn_name, [target])
 
 
 class Runnable:
@@ -127,10 +133,69 @@ class Runnable:
 
     compile_to_conceptual_stmt = compile_to_lowered_stmt
 
-    compile_to = compile_to_file = lacking("ahead-of-time compilation", AHEAD_OF_TIME)
-    compile_to_object = compile_to_static_library = compile_to_header = compile_to
-    compile_to_c = compile_to_bitcode = compile_to_module = compile_to
-    compile_to_multitarget_static_library = compile_to_multitarget_object_files = compile_to
-    compile_to_assembly = compile_to_llvm_assembly = lacking(
-        "ahead-of-time compilation", "Read `.assembly` or `.llvm_ir` of `lower(...).compile()`."
+    def compile_to_static_library(
+        self,
+        filename_prefix: str | Path,
+        arguments: Sequence[Any],
+        fn_name: str = "",
+        target: Any = None,
+    ) -> None:
+        """Write a `.h` and a `.a` file, for a C function that serves any size."""
+        paths = {"header": f"{filename_prefix}.h", "archive": f"{filename_prefix}.a"}
+        _jit().compile_to(self, paths, arguments, fn_name, [target])
+
+    def compile_to_multitarget_static_library(
+        self, filename_prefix: str | Path, arguments: Sequence[Any], targets: Sequence[Any]
+    ) -> None:
+        """A static library that runs the first of these x86 targets that the CPU supports."""
+        paths = {"header": f"{filename_prefix}.h", "archive": f"{filename_prefix}.a"}
+        _jit().compile_to(self, paths, arguments, "", targets)
+
+    def compile_to_file(
+        self,
+        filename_prefix: str | Path,
+        arguments: Sequence[Any],
+        fn_name: str = "",
+        target: Any = None,
+    ) -> None:
+        """Write a `.h` and a `.o` file, for a C function that serves any size."""
+        paths = {"header": f"{filename_prefix}.h", "object": f"{filename_prefix}.o"}
+        _jit().compile_to(self, paths, arguments, fn_name, [target])
+
+    def compile_to_header(
+        self, filename: str | Path, arguments: Sequence[Any], fn_name: str = "", target: Any = None
+    ) -> None:
+        """Write the header of the function that `compile_to_object` writes."""
+        _jit().compile_to(self, {"header": filename}, arguments, fn_name, [target])
+
+    def compile_to_object(
+        self, filename: str | Path, arguments: Sequence[Any], fn_name: Any = "", target: Any = None
+    ) -> None:
+        """Write an object file, with a C function that serves any size."""
+        _jit().compile_to(
+            self, {"object": filename}, arguments, *_name_and_targets(fn_name, target)
+        )
+
+    def compile_to_assembly(
+        self, filename: str | Path, arguments: Sequence[Any], fn_name: Any = "", target: Any = None
+    ) -> None:
+        """Write the assembly of what `compile_to_object` writes."""
+        _jit().compile_to(
+            self, {"assembly": filename}, arguments, *_name_and_targets(fn_name, target)
+        )
+
+    def compile_to_llvm_assembly(
+        self, filename: str | Path, arguments: Sequence[Any], fn_name: Any = "", target: Any = None
+    ) -> None:
+        """Write the LLVM IR of what `compile_to_object` writes."""
+        _jit().compile_to(
+            self, {"llvm_ir": filename}, arguments, *_name_and_targets(fn_name, target)
+        )
+
+    compile_to = lacking("compile_to", AHEAD_OF_TIME)
+    compile_to_c = lacking("compile_to_c", AHEAD_OF_TIME)
+    compile_to_bitcode = lacking("compile_to_bitcode", "Use `compile_to_llvm_assembly`.")
+    compile_to_module = lacking("compile_to_module", AHEAD_OF_TIME)
+    compile_to_multitarget_object_files = lacking(
+        "compile_to_multitarget_object_files", "Use `compile_to_multitarget_static_library`."
     )

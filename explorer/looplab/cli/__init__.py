@@ -6,6 +6,7 @@ import click
 
 from loopc import HalideError
 from looplab.cli.bench import bench
+from looplab.cli.build import build
 from looplab.cli.export import export
 from looplab.cli.lab import lab
 from looplab.cli.loading import join_sizes
@@ -27,7 +28,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     invoke_without_command=True,
-    commands=[lab, bench, tune, show, export],
+    commands=[lab, bench, tune, show, export, build],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="looplab")
