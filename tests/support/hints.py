@@ -79,6 +79,10 @@ def files_halide_mlir(ui):
     ui.choose("Tail of vectorize x", "GuardWithIf")
 
 
+def shipping(ui):
+    ui.slide("split y", 16)
+
+
 def follow(notebook, ui):
     """`notebook` is a path such as 02-order-and-tiles.ipynb."""
     globals()[notebook.stem[3:].replace("-", "_")](ui)
