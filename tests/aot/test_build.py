@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import loopc as hl
+from loopc.aot.templates import template
 from looplab.cli import main
 from support.libraries import pixels, run, shade
 
@@ -66,6 +67,18 @@ def test_a_refusal_gives_the_cause_and_writes_nothing(tmp_path, options, said):
     with pytest.raises(hl.HalideError, match=said):
         plan().build(tmp_path, **{"name": "shade"} | options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_module_replaces_an_earlier_one_but_not_the_users_source(tmp_path):
+    (tmp_path / "mine.py").write_text("out = 1")
+    with pytest.raises(
+        hl.HalideError, match=r"would replace .*mine\.py, which loopc did not write"
+    ):
+        plan().build(tmp_path, "mine", shared=True)
+    (tmp_path / "built.py").write_text(template("module.py"))
+    plan().build(tmp_path, "built", shared=True)
+    assert (tmp_path / "mine.py").read_text() == "out = 1"
+    assert "def built(src, gain, shade=None, *, sizes=None):" in (tmp_path / "built.py").read_text()
 
 
 def test_unnamed_arguments_are_told_apart_and_buffers_that_are_not_listed_are_embedded(tmp_path):

@@ -157,6 +157,18 @@ def test_declared_constraints_and_requirements_are_checked_and_shape_a_query(tmp
     assert status == -8 and "src.dim(1) is declared to have the stride 32, but has 30" in message
 
 
+def test_a_query_widens_an_output_to_its_updates_and_never_narrows_it(tmp_path):
+    src, counts = hl.ImageParam(hl.UInt(8), 1, "src"), hl.Func("counts")
+    counts[x] = 0
+    counts[hl.i32(src[hl.RDom([(0, 50)]).x])] += 1
+    library = build_module(hl.lower(counts, [300], any_size=True), tmp_path, "histogram")
+    data = buffer_of(library, np.zeros(50, np.uint8))
+    for asked, needed in ((10, 256), (1000, 1000)):
+        assert call(library, data, query := query_of(library, asked)) == (0, "")
+        assert shape_of(query) == [(0, needed, 1)]
+    assert call(library, data, buffer_of(library, np.zeros(10, np.int32)))[0] == -4
+
+
 def test_a_fixed_library_takes_only_the_params_that_its_bounds_were_made_for(tmp_path):
     count, out = hl.Param(hl.Int(32), "count", 4), hl.Func("out")
     out[x] = hl.sum(x * hl.RDom([(0, count)]).x)

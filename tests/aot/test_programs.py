@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import halide
@@ -167,3 +168,40 @@ def test_prints_and_errors_reach_the_programs_own_functions_with_its_context(tmp
         "first: Store talk.0(1) = -3",
         "second: talk: The buffer for talk has a null host pointer.",
     ]
+
+
+FAULTS = """
+#include <stdio.h>
+#include <sys/resource.h>
+#include "roomy.h"
+static int32_t out[1 << 18];
+static long faults(int size) {
+    halide_dimension_t dim = {0, size, 1, 0};
+    halide_buffer_t result = {0, 0, (uint8_t *)out, 0, {halide_type_int, 32, 1}, 1, &dim, 0};
+    struct rusage before, after;
+    getrusage(RUSAGE_SELF, &before);
+    if (roomy(&result) || out[size - 1] != 8 * (size - 1) + 12) return -1;
+    getrusage(RUSAGE_SELF, &after);
+    return after.ru_minflt - before.ru_minflt;
+}
+int main(void) {
+    int sizes[] = {100, 1 << 17, 1 << 18, 1 << 18, 1 << 16, 1 << 18};
+    for (int n = 0; n < 6; n++) printf("%ld ", faults(sizes[n]));
+}
+"""
+
+
+def test_repeated_calls_reuse_the_memory_at_root_and_inside_loops(tmp_path, program):
+    x, outer, stages = hl.Var("x"), hl.Var("outer"), hl.funcs("a b c roomy")
+    stages[0][x] = x
+    for producer, stage in pairwise(stages):
+        stage[x] = producer[x] + producer[x + 1]
+    stages[0].compute_root()
+    for stage in stages[1:3]:
+        stage.compute_at(stages[3], outer)
+    stages[3].split(x, outer, x, 1 << 18, hl.TailStrategy.GuardWithIf)
+    stages[3].compile_to_static_library(tmp_path / "roomy", [])
+    (tmp_path / "main.c").write_text(FAULTS)
+    run(program("gcc"), "main.c", "roomy.a", *LINK, cwd=tmp_path)
+    faults = list(map(int, run(tmp_path / "a.out", cwd=tmp_path).stdout.split()))
+    assert min(faults) >= 0 and max(faults[3:]) < 16, "a fresh buffer has 256 pages"

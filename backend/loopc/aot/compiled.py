@@ -10,8 +10,7 @@ from loopc.runtime.quiet import compiling
 
 
 class Compiled:
-    """Generating code changes the module, so take only one of its forms. An archive and a shared
-    library both start from `object_code`."""
+    """Generating code changes the module, so take just one of object code, assembly and IR."""
 
     def __init__(self, library: Library) -> None:
         self._library = library

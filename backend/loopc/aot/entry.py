@@ -1,9 +1,8 @@
 """A library as one LLVM module, from its public functions down to its steps.
 
-name(...), name_argv(args)    give a failure's message to `halide_error`
-  name_try_argv(args, message)    checks the arguments, and chooses a version
-    version.N.query                   answers a bounds query, or
-    version.N.run                     checks the layouts, and runs the steps
+`name` and `name_argv` call `entry.reporting`, which gives a failure's message to `halide_error`.
+That and `name_try_argv` call `entry.dispatch`, which checks the arguments and chooses a version.
+Then `version.N.query` answers a bounds query, or `version.N.run` checks the layouts and runs.
 """
 
 from typing import NamedTuple

@@ -1,14 +1,17 @@
 """The Python module that calls a shared library."""
 
 import builtins
+import contextlib
 import keyword
 import re
 import sys
+from pathlib import Path
 
 from loopc.aot.description import describe
 from loopc.aot.library import Argument, Kind, Library, name_is_taken
 from loopc.aot.shared import shared_name
 from loopc.aot.templates import module, template
+from loopc.ir.errors import HalideError
 from loopc.ir.target import TargetFeature
 from loopc.ir.types import passed_as
 
@@ -26,6 +29,17 @@ def check_module_name(name: str) -> None:
     taken = {*vars(module), "_library", *words.intersection(vars(builtins))}
     if name in taken or name in (*sys.stdlib_module_names, "numpy") or keyword.iskeyword(name):
         raise name_is_taken(name, "Python")
+
+
+def check_replaceable(path: Path) -> None:
+    """A pipeline's own source often has the name that its library gets."""
+    first_line = template("module.py").partition("\n")[0].encode()
+    with contextlib.suppress(OSError, ValueError):  # writing will say what is wrong
+        if path.is_file() and not path.read_bytes().startswith(first_line):
+            raise HalideError(
+                f"The library's Python module would replace {path}, which loopc did not write. "
+                "Choose another folder or name."
+            )
 
 
 def module_text(library: Library) -> str:

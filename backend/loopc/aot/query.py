@@ -6,6 +6,7 @@ from loopc.aot.library import Argument, Kind, storage_of
 from loopc.codegen.llvm.function import constant
 from loopc.ir import build, index
 from loopc.ir.expr import Expr, const, node
+from loopc.ir.intervals import union
 from loopc.ir.layout import SHAPE_FIELDS
 from loopc.ir.ops import Op
 from loopc.ir.program import Program
@@ -53,6 +54,8 @@ def _proposal(w: CallWriter, program: Program, buffer: Argument) -> Shape:
     assert buffer.name is not None
     storage = storage_of(program, buffer)
     box = program.regions.get(buffer.name, storage.box)
+    if buffer.kind is Kind.OUTPUT:
+        box = tuple(map(union, box, storage.box))
     mins, extents = [], []
     for own_min, own_extent, side in zip(storage.mins, storage.extent_exprs, box, strict=True):
         mins.append(own_min if own_min.op is Op.CONST else side.lo)

@@ -21,7 +21,7 @@ def native_text(name: str) -> str:
 
 
 def _pool_text(*parts: str) -> str:
-    return "\n".join([RuntimeSource().llvm_ir(), *map(native_text, ("library", *parts))])
+    return "\n".join([RuntimeSource().llvm_ir(), *map(native_text, ("library", "memory", *parts))])
 
 
 @functools.cache
@@ -36,10 +36,16 @@ def symbol(name: str) -> str:
 
 
 @functools.cache
-def entry_points() -> dict[str, str]:
+def _entry_points() -> dict[str, str]:
     """Each with its name in a library."""
     names = [name for name in defined(_pool_text()) if name.startswith("loopc_")]
     return {name: symbol(name.removeprefix("loopc_")) for name in names}
+
+
+def called_by_steps() -> dict[str, str]:
+    """In a library, the buffers inside a step are kept for the next call."""
+    local = {f"loopc_{name}": symbol(f"{name}_local") for name in ("alloc", "free")}
+    return _entry_points() | local
 
 
 def _variables(text: str) -> dict[str, str]:
@@ -50,7 +56,7 @@ def _variables(text: str) -> dict[str, str]:
 def add_runtime(module: Module, target: Target) -> list[str]:
     """Gives the names that it exports."""
     text = _pool_text(_SYSTEMS[target.os])
-    shared = entry_points() | _variables(text)
+    shared = _entry_points() | _variables(text)
     include(module, text, "pool", shared)
     if not target.has_feature(TargetFeature.NoRuntime):
         text = native_text("halide")

@@ -37,9 +37,10 @@ def checked_targets(given: Any) -> list[Target]:
                     f"Give {feature.value} to all of a library's targets, or to none."
                 )
         for earlier in targets[:n]:
-            if needs(earlier) <= needs(target):
+            if needs(earlier) < needs(target):
                 raise HalideError(
                     f"The code for {target} would never run, since {earlier} comes before it and "
                     "runs wherever it does. List the most demanding target first."
                 )
-    return targets
+    # Halide tells apart some CPUs that get the same test here, and only the first would ever run.
+    return [t for n, t in enumerate(targets) if needs(t) not in map(needs, targets[:n])]

@@ -10,7 +10,7 @@ from loopc.aot.benchmark import Case, benchmark_files
 from loopc.aot.compiled import Compiled
 from loopc.aot.header import header_text
 from loopc.aot.library import Library, Version, check_name
-from loopc.aot.python_module import check_module_name, module_text
+from loopc.aot.python_module import check_module_name, check_replaceable, module_text
 from loopc.aot.shared import link_shared, shared_name
 from loopc.aot.targets import checked_targets
 from loopc.api.any_size import variants
@@ -41,6 +41,7 @@ def build(
     chosen = checked_targets([plan.target] if targets is None else targets)
     if shared:
         check_module_name(name)
+        check_replaceable(Path(folder, f"{name}.py"))
         _refuse(chosen[0], "shared", TargetFeature.NoRuntime, TargetFeature.NoBoundsQuery)
     if benchmark:
         _refuse(chosen[0], "benchmark", TargetFeature.NoRuntime)

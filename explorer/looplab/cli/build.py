@@ -10,7 +10,14 @@ from looplab.cli.loading import PipelineArguments, load_schedule, takes_pipeline
 @click.command()
 @takes_pipeline
 @click.argument("schedule", required=False)
-@click.option("-o", "--output", "folder", default=".", metavar="FOLDER", help="[default: here]")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    default=".",
+    metavar="FOLDER",
+    help="Write here.  [default: the current folder]",
+)
 @click.option("--name", help="Of the function and its files.  [default: the output Func's]")
 @click.option(
     "--arguments",
@@ -46,12 +53,11 @@ def build(
     plan = loopc.lower(
         given.out, given.sizes, load_schedule(schedule), any_size=not fixed_size, **given.keywords
     )
+    listed = None if arguments is None else [*filter(None, map(str.strip, arguments.split(",")))]
     paths = plan.build(
         folder,
         _tooling.algorithm_of(given.out).outputs[0] if name is None else name,
-        arguments=None
-        if arguments is None
-        else [*filter(None, map(str.strip, arguments.split(",")))],
+        arguments=listed,
         shared=shared,
         benchmark=benchmark,
         targets=[plan.target, *fallbacks],

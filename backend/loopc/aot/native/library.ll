@@ -1,5 +1,5 @@
-; What Python does for the JIT's runtime: starting it, counting cores, and keeping arenas.
-; This text follows that of runtime/native.ll, and linux.ll or macos.ll follows it.
+; What Python does for the JIT's runtime: starting it, counting cores, and taking its events.
+; This text follows that of runtime/native.ll, and memory.ll and linux.ll or macos.ll follow it.
 
 ; The first of a frame's values.
 %Call = type {
@@ -12,8 +12,6 @@
 @starter = internal global i32 0
 @counted_cores = internal global i32 0
 
-; Arenas that no call is using. A fresh one would cost a page fault for each of its pages.
-@idle = internal global [64 x ptr] zeroinitializer
 @threads_variable = private constant [15 x i8] c"HL_NUM_THREADS\00"
 
 declare i32 @getpid()
@@ -46,6 +44,7 @@ wait:
 start:
   %clock = load i32, ptr @monotonic_clock
   call void @loopc_start(i32 %clock)
+  call i32 @pthread_key_create(ptr @spares_key, ptr @free_spares)
   call i32 @pthread_atfork(ptr null, ptr null, ptr @loopc_forget_threads)
   store atomic i32 -1, ptr @starter release, align 4
   br label %done
@@ -128,69 +127,6 @@ keep:
   %message.p = getelementptr %Call, ptr %call, i32 0, i32 1
   %message = load ptr, ptr %message.p
   call ptr @strcpy(ptr %message, ptr %text)
-  br label %done
-done:
-  ret void
-}
-
-; An arena of at least %bytes, or null. Its size is kept in the cache line below it.
-; The idle ones are taken and put back without a lock, so a fork cannot leave one held.
-define ptr @loopc_borrow(i64 %bytes) nounwind {
-entry:
-  br label %look
-look:
-  %n = phi i64 [0, %entry], [%n1, %next]
-  %place = getelementptr ptr, ptr @idle, i64 %n
-  %kept = atomicrmw xchg ptr %place, ptr null acquire
-  %vacant = icmp eq ptr %kept, null
-  br i1 %vacant, label %next, label %measure
-next:
-  %n1 = add i64 %n, 1
-  %more = icmp ult i64 %n1, 64
-  br i1 %more, label %look, label %allocate
-measure:
-  %size = load i64, ptr %kept
-  %fits = icmp uge i64 %size, %bytes
-  br i1 %fits, label %done, label %outgrown
-outgrown:
-  call void @loopc_free(ptr %kept)
-  br label %allocate
-allocate:
-  %padded = call i64 @llvm.uadd.sat.i64(i64 %bytes, i64 64)
-  %fresh = call ptr @loopc_alloc(i64 %padded)
-  %failed = icmp eq ptr %fresh, null
-  br i1 %failed, label %none, label %prepare
-none:
-  ret ptr null
-prepare:
-  call void @prefer_huge_pages(ptr %fresh, i64 %padded)
-  store i64 %bytes, ptr %fresh
-  br label %done
-done:
-  %block = phi ptr [%kept, %measure], [%fresh, %prepare]
-  %arena = getelementptr i8, ptr %block, i64 64
-  ret ptr %arena
-}
-
-; One of over 1 GiB is not kept: a single huge image should not hold its memory for ever.
-define void @loopc_give_back(ptr %arena) nounwind {
-entry:
-  %block = getelementptr i8, ptr %arena, i64 -64
-  %size = load i64, ptr %block
-  %huge = icmp ugt i64 %size, 1073741824
-  br i1 %huge, label %release, label %look
-look:
-  %n = phi i64 [0, %entry], [%n1, %next]
-  %place = getelementptr ptr, ptr @idle, i64 %n
-  %swap = cmpxchg ptr %place, ptr null, ptr %block release monotonic
-  %kept = extractvalue { ptr, i1 } %swap, 1
-  br i1 %kept, label %done, label %next
-next:
-  %n1 = add i64 %n, 1
-  %more = icmp ult i64 %n1, 64
-  br i1 %more, label %look, label %release
-release:
-  call void @loopc_free(ptr %block)
   br label %done
 done:
   ret void

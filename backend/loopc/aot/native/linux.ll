@@ -1,4 +1,4 @@
-; What library.ll needs of Linux.
+; What library.ll and memory.ll need of Linux.
 
 @monotonic_clock = private constant i32 1
 @quota_path = private constant [23 x i8] c"/sys/fs/cgroup/cpu.max\00"

@@ -1,4 +1,4 @@
-; What library.ll needs of macOS.
+; What library.ll and memory.ll need of macOS.
 
 @monotonic_clock = private constant i32 6
 
