@@ -108,7 +108,9 @@ class _Partitioner:
         self.loop, self.around, self.bit = loop, around, index.loop_bit(loop.depth)
         self.inner: dict[int, Interval] = {}  # the short loops inside
         self.lanes = self.serial = 0  # the bits of the inner loops of each kind
-        self.limits: list[Expr] = []  # each is at most zero in the steady state
+        #: For each choice that is settled, what is at most zero in the steady state.
+        self.limits: dict[Expr, list[Expr]] = {}
+        self.operands: dict[Expr, tuple[Expr, ...]] = {}  # that a settled select still has
         self.splits = loop.kind is LoopKind.SERIAL  # if not, each iteration tests the limits
         self.all = list(statements(loop.body))
         rare = (statements(s.otherwise) for s in self.all if isinstance(s, If) and s.likely)
@@ -134,12 +136,22 @@ class _Partitioner:
         if not self._is_worth_it():
             return (loop,)
         steady = map_exprs(loop.body, self._take_likely, self.bit)
-        if not self.limits:
+        if not (limits := self._limits_in_use()):
             return (loop,)
         if self.splits:
-            return self._split(steady)
-        inside = build.all_of(index.at_most(limit, index.ZERO) for limit in self.limits)
+            return self._split(steady, limits)
+        inside = build.all_of(index.at_most(limit, index.ZERO) for limit in limits)
         return (loop if inside is FALSE else replace(loop, body=(If(inside, steady, loop.body),)),)
+
+    def _limits_in_use(self) -> list[Expr]:
+        """Not those of the choices in a side of a select that the steady state never takes."""
+        seen = dict.fromkeys(e for s in self.all for e in expressions(s))
+        pending = list(seen)
+        for e in pending:
+            fresh = [a for a in self.operands.get(e, e.args) if a.uses & self.bit and a not in seen]
+            seen |= dict.fromkeys(fresh)
+            pending += fresh
+        return [limit for e, own in self.limits.items() if e in seen for limit in own]
 
     def _decides(self, e: Expr) -> bool:
         """Whether this is the innermost loop whose partitioning could remove a choice."""
@@ -156,7 +168,9 @@ class _Partitioner:
         choices = [e for e in nodes if self._decides(e)]
         if not choices or _nesting(choices) > _MOST_NESTED:
             return False
-        if any(self._is_fused(e) for e in walk(choices)):
+        wrapping = set(walk(e.args[1] for e in nodes if e.op is Op.SELECT and e.type is INDEX))
+        outermost = [e for e in choices if e not in wrapping]  # a mirror's `%` is for its edges
+        if any(self._is_fused(e) for e in walk(outermost, lambda e: e.op is not Op.SELECT)):
             self.splits = False
         if self.loop.partition is Partition.Always or any(e.uses & self.lanes for e in choices):
             return True
@@ -187,9 +201,11 @@ class _Partitioner:
         """As `xy % 96` of a fused loop: edges recur in each row, so no range is free of them."""
         return e.op is Op.MOD and bool(e.uses & self.bit) and not _is_choice(e)
 
-    def _take_likely(self, e: Expr, args: tuple[Expr, ...]) -> Expr:
+    def _take_likely(self, old: Expr, args: tuple[Expr, ...]) -> Expr:
         """Replace a choice by its likely case, and note when that case holds."""
-        e = build.rebuild(e, args)
+        if old.op is Op.SELECT and args[0].op is Op.CONST:
+            self.operands[old] = old.args[0], old.args[1 if args[0] is TRUE else 2]
+        e = build.rebuild(old, args)
         if not self._decides(e):
             return e
         a, b = e.args
@@ -209,7 +225,7 @@ class _Partitioner:
         limits = [outside_guards(highest(limit, self.inner), self.around) for limit in limits]
         if self.splits and self._steady_range(limits) is None:
             return e
-        self.limits += limits
+        self.limits[old] = limits
         return likely
 
     def _is_guard(self, test: Expr) -> bool:
@@ -226,10 +242,10 @@ class _Partitioner:
             span = span and solve_nonpositive(limit, loop.depth, *span)
         return span
 
-    def _split(self, steady: Block) -> Block:
+    def _split(self, steady: Block, limits: list[Expr]) -> Block:
         loop = self.loop
         end = index.add(loop.min, loop.extent)
-        first, stop = self._steady_range(self.limits) or (end, end)
+        first, stop = self._steady_range(limits) or (end, end)
         first = index.minimum(first, index.maximum(end, loop.min))
         stop = index.maximum(stop, first)
         before, after = index.sub(first, loop.min), index.sub(end, stop)
