@@ -16,7 +16,7 @@ from loopc.codegen.llvm.function import Function, Module, Value, constant, scala
 from loopc.codegen.passes.halves import converted
 from loopc.ir import build, index
 from loopc.ir.expr import FALSE, TRUE, Expr, node, rewrite
-from loopc.ir.layout import SHAPE_FIELDS
+from loopc.ir.layout import SHAPE_FIELDS, Shape
 from loopc.ir.ops import Op
 from loopc.ir.program import Storage
 from loopc.ir.symbols import SymbolId, symbol
@@ -28,9 +28,6 @@ ARGS, MESSAGE = Value("ptr", "%args"), Value("ptr", "%message")
 NULL = Value("ptr", "null")
 _UNCHECKED = -1  # the serial of a symbol that stands for a buffer's field, whatever that holds
 
-#: The mins, the extents and the strides of an array.
-Shape = tuple[tuple[Expr, ...], ...]
-
 
 def shape_of(storage: Storage) -> Shape:
     return storage.mins, storage.extent_exprs, storage.stride_exprs
@@ -39,13 +36,14 @@ def shape_of(storage: Storage) -> Shape:
 def given_shape(argument: Argument) -> Shape:
     """What the caller's buffer says."""
     assert argument.name is not None
-    return tuple(
+    mins, extents, strides = (
         tuple(
             symbol(SymbolId(argument.name, field, d, argument.element, _UNCHECKED), *LIMITS[I32], 0)
             for d in range(len(argument.dimensions))
         )
-        for field in ("min", "extent", "stride")
+        for field in SHAPE_FIELDS
     )
+    return mins, extents, strides
 
 
 def parameter(name: str, type_: Type) -> Expr:

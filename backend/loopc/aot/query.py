@@ -1,13 +1,13 @@
 """Answer a bounds query: give each buffer that has no data a shape that the program accepts."""
 
 from loopc.aot import abi
-from loopc.aot.call import CallWriter, Shape, given_shape, shape_of
+from loopc.aot.call import CallWriter, given_shape, shape_of
 from loopc.aot.library import Argument, Kind, storage_of
 from loopc.codegen.llvm.function import constant
 from loopc.ir import build, index
 from loopc.ir.expr import Expr, const, node
 from loopc.ir.intervals import union
-from loopc.ir.layout import SHAPE_FIELDS
+from loopc.ir.layout import SHAPE_FIELDS, Shape
 from loopc.ir.ops import Op
 from loopc.ir.program import Program
 from loopc.ir.symbols import Let
@@ -96,7 +96,8 @@ def _packed(strides: tuple[Expr, ...], extents: list[Expr]) -> tuple[Expr, ...]:
 def _as_declared(w: CallWriter, buffer: Argument, shape: Shape, field: str) -> tuple[Expr, ...]:
     """One field of each dimension. A constraint that names its own buffer sees `shape`."""
     assert buffer.name is not None
-    shapes = {buffer.name: tuple(tuple(map(_in_32_bits, side)) for side in shape)}
+    mins, extents, strides = (tuple(map(_in_32_bits, side)) for side in shape)
+    shapes = {buffer.name: (mins, extents, strides)}
     declared = (getattr(dimension, field) for dimension in buffer.dimensions)
     return tuple(
         own if e is None else build.cast(INDEX, w.lowered(e, shapes))
