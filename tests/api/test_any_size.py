@@ -213,3 +213,16 @@ def test_it_is_analysed_at_its_own_sizes_and_needs_no_data_to_compile():
 def test_a_gpu_is_refused():
     with pytest.raises(hl.HalideError, match="is for CPUs"):
         hl.lower(blur(), [64, 48], inputs={"src": image(64, 48)}, target="host-cuda", any_size=True)
+
+
+@pytest.mark.parametrize("any_size", [False, True])
+def test_a_region_that_only_generated_code_knows_is_checked_at_its_widest(any_size):
+    src, (near, out) = source(), hl.funcs("near out")
+    near[x, y] = src[x, y]
+    out[x, y] = near[x + hl.i32(hl.round(2 * hl.sin(hl.f32(src.height())))), y]
+    array = image(9, 8)  # 2 sin(8) is 1.98
+    options = {"inputs": {"src": array}, "any_size": any_size}
+    kernel = hl.lower(out, [(2, 5), 8], "near.compute_root()", **options).compile()
+    np.testing.assert_array_equal(kernel(), array[:, 4:])
+    with pytest.raises(hl.HalideError, match="too small"):
+        kernel(sizes=[(2, 6), 8])

@@ -158,7 +158,7 @@ class If:
     condition: Expr
     body: "Block"
     otherwise: "Block" = ()
-    likely: bool = False  # whether `otherwise` is only for sizes too small to tune for
+    likely: bool = False  # whether `otherwise` is only for unusual sizes
 
 
 @dataclass(frozen=True, eq=False)

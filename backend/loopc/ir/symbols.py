@@ -85,7 +85,7 @@ def run_prologue(prologue: Iterable[Let | Check], values: dict[Any, Any]) -> Che
     for line in prologue:
         if isinstance(line, Let):
             values[line.symbol.value.id] = value_of(line.value, values)
-        elif value_of(line.condition, values) == 0:
+        elif not value_of(line.condition, values):
             return line
     return None
 

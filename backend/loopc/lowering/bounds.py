@@ -11,16 +11,22 @@ from loopc.ir.algorithm import Function, StageId
 from loopc.ir.expr import FALSE, SYMBOLS, TRUE, Expr
 from loopc.ir.intervals import Box, Interval, union_where
 from loopc.ir.ops import Op
+from loopc.ir.symbols import value_of
 from loopc.lowering.bodies import stage_body
 from loopc.lowering.context import Context
-from loopc.lowering.footprints import footprint, int32_range
+from loopc.lowering.footprints import footprint, int32_range, known_at_entry
 from loopc.lowering.tree import Body
 
 Ranges = dict[str, tuple[int, int]]
 
 
 def written_by(body: Body, domain: Box, *, in_loop: bool = False) -> Box:
-    return footprint(body.writes, domain, may_load=in_loop and body.predicate is TRUE)
+    return _touched(body, body.writes, domain, in_loop=in_loop)
+
+
+def _touched(body: Body, sides: Sequence[Sequence[Expr]], domain: Box, *, in_loop: bool) -> Box:
+    box = footprint(sides, domain, may_load=in_loop and body.predicate is TRUE)
+    return box if in_loop else known_at_entry(box)
 
 
 def read_by(name: str, readers: Iterable[tuple[Body, Box]], *, in_loop: bool = False) -> Box | None:
@@ -28,7 +34,7 @@ def read_by(name: str, readers: Iterable[tuple[Body, Box]], *, in_loop: bool = F
     box, some = None, FALSE
     for body, domain in readers:
         if name in body.reads:
-            own = footprint(body.reads[name], domain, may_load=in_loop and body.predicate is TRUE)
+            own = _touched(body, body.reads[name], domain, in_loop=in_loop)
             box = own if box is None else union_where(box, some, own, body.runs)
             some = any_runs([body], some)
     return box
@@ -79,6 +85,7 @@ def stage_bodies(
         if body.predicate is not FALSE:
             if context.any_size:
                 tests = [c for c in build.conjuncts(body.predicate) if c.uses == SYMBOLS]
+                tests = [c for c in tests if value_of(c, context.prologue.typical) is not None]
                 body = replace(body, needed=needed, has_points=build.all_of([has_points, *tests]))
             yield body
             box = widened_by(body, box, read_by(function.name, [(body, domain)]))

@@ -127,8 +127,6 @@ class Context:
     def is_unbounded(self, side: Interval) -> bool:
         """Whether a side of a whole region has only the range of an int32, or that of a symbol."""
         lo, hi = (value_of(end, self.prologue.typical) for end in side)
-        if lo is None or hi is None:  # it rests on maths that only generated code knows
-            lo, hi = side.lo.lo, side.hi.hi
         most = 1 << 31
         if self.any_size:
             arrays = [*self.sizes.inputs.values(), *(own[0] for own in self.sizes.outputs.values())]

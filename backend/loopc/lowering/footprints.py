@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import count
 
-from loopc.ir.expr import ARGS, COORDS, MEMORY, SYMBOLS, Expr
+from loopc.ir import build
+from loopc.ir.arithmetic import EXACT_MATHS
+from loopc.ir.expr import ARGS, COORDS, MEMORY, SYMBOLS, Coord, Expr, node, rewrite, walk
 from loopc.ir.intervals import Box, Interval, intervals, union
 from loopc.ir.ops import Op
 from loopc.ir.program import Storage
@@ -25,6 +28,27 @@ def footprint(sides: Sequence[Sequence[Expr]], domain: Box, *, may_load: bool = 
     roots = [e for side in sides for e in side]
     found = iter(intervals(roots, COORDS | MEMORY | ARGS, leaf, loadable))
     return tuple(reduce(union, [next(found) for _ in side]) for side in sides)
+
+
+def known_at_entry(box: Box) -> Box:
+    """Widen the ends that rest on `sin` or its like, whose value only generated code knows."""
+    ends = [end for side in box for end in side]
+    if all(end.op is Op.CONST for end in ends) or not any(map(_is_inexact, walk(ends))):
+        return box
+    numbers = count()
+
+    def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
+        is_leaf = e.type is INDEX and e.op in (Op.CAST, Op.SELECT)
+        if is_leaf and any(map(_is_inexact, walk(args[:1]))):
+            return node(Op.COORD, INDEX, (), Coord(next(numbers), "", e.lo, e.hi))
+        return build.rebuild(e, args)
+
+    found = intervals(rewrite(ends, change), COORDS, lambda e: None)
+    return tuple(Interval(a.lo, b.hi) for a, b in zip(found[::2], found[1::2], strict=True))
+
+
+def _is_inexact(e: Expr) -> bool:
+    return e.op is Op.MATH and e.type.is_float and e.value not in EXACT_MATHS
 
 
 def int32_range(side: Interval) -> tuple[int, int]:

@@ -1,13 +1,15 @@
 """Specialize a vector loop that upsamples for each remainder, or phase, of its first coordinate.
 
 `src[(x0 + xi) // 2]` is a gather, but once `x0 % 2` is known it is a load and a constant shuffle.
+A larger divisor has too many phases. In code for any size, one is worth a copy: where the mins are
+multiples of it, as zero is.
 """
 
 from dataclasses import replace
 
 from loopc.ir import build, index
-from loopc.ir.directives import LoopKind
-from loopc.ir.expr import MEMORY, Expr, walk
+from loopc.ir.directives import EXPANDED_KINDS, LoopKind
+from loopc.ir.expr import MEMORY, SYMBOLS, Expr, walk
 from loopc.ir.ops import Op
 from loopc.ir.program import Block, For, If, Statement, Store, expressions, statements
 from loopc.ir.rewriting import map_bodies, map_exprs
@@ -23,6 +25,51 @@ def split_phases(block: Block) -> Block:
         else _tested_outside(map_bodies(s, split_phases))
         for s in block
     )
+
+
+def align_mins(block: Block) -> Block:
+    """Before the loops are partitioned, so that the test stays outside any reduction."""
+    out: list[Statement] = []
+    for s in block:
+        if isinstance(s, If) and s.likely:
+            out.append(replace(s, body=align_mins(s.body)))
+        elif isinstance(s, For) and not s.reduction and (starts := _symbolic_starts(s)):
+            out.append(_if_aligned(s, starts))
+        else:
+            out.append(map_bodies(s, align_mins))
+    return tuple(out)
+
+
+def _if_aligned(loop: For, starts: dict[Expr, Expr]) -> If:
+    def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
+        if e not in starts:
+            return build.rebuild(e, args)
+        start, count = starts[e], e.args[1].value
+        moved = [(args[0], 1), (start, -1), (index.div(start, count), count)]
+        return build.binary(e.op, index.weighted(moved), args[1])
+
+    tests = (index.equal(index.mod(start, e.args[1]), index.ZERO) for e, start in starts.items())
+    return If(build.all_of(tests), map_exprs((loop,), change, SYMBOLS), (loop,), likely=True)
+
+
+def _symbolic_starts(loop: For) -> dict[Expr, Expr]:
+    """For each `(mins + lane + ...) // n` in the innermost loop that is no reduction, the mins."""
+    inside = list(statements(loop.body))
+    loops = [s for s in inside if isinstance(s, For)]
+    if loop.kind in EXPANDED_KINDS or any(
+        s.kind not in EXPANDED_KINDS and not s.reduction for s in loops
+    ):
+        return {}
+    lanes = sum({index.loop_bit(s.depth) for s in loops if s.kind is LoopKind.VECTOR})
+    roots = [e for s in inside for e in expressions(s)]
+    found = {}
+    for e in walk(roots, lambda e: e.uses & lanes and e.uses & SYMBOLS):
+        if e.op in (Op.DIV, Op.MOD) and e.type is INDEX and e.args[1].op is Op.CONST:
+            terms = index.terms(e.args[0])[0]
+            mins = {a: k for a, k in terms.items() if a.op is Op.SYMBOL and not a.value.guess}
+            if mins and e.args[1].value > _MOST_PHASES:
+                found[e] = index.linear(mins, 0)
+    return found
 
 
 def _tested_outside(s: Statement) -> Statement:

@@ -21,11 +21,12 @@ from loopc.ir.expr import ARGS, FALSE, MEMORY, SYMBOLS, TRUE, Expr
 from loopc.ir.extremes import greatest
 from loopc.ir.intervals import Interval, between
 from loopc.ir.ops import Op
-from loopc.ir.program import Block, For, If, Statement, children, statements
-from loopc.ir.rewriting import map_bodies, map_exprs
+from loopc.ir.program import Block, For, If, Statement, Storage, children, statements
+from loopc.ir.rewriting import Rewriter, map_bodies, map_exprs
 from loopc.ir.types import INDEX
 
 Loops = tuple[For, ...]
+_LARGEST_TILE = 4096  # in bytes
 
 
 def unswitch(block: Block, around: Loops = ()) -> Block:
@@ -74,7 +75,7 @@ def _unswitched(s: Statement, around: Loops) -> Statement:
     assert isinstance(s, For)
     unrolled = [x for x in guarded if x.kind is LoopKind.UNROLLED]
     large = (map_bodies(s, lambda body: unswitch(_assuming(body, limits), inner)),)
-    small = _rolled((s,), unrolled or guarded, scalar=not unrolled)
+    small = _OwnTiles().block(_rolled((s,), unrolled or guarded, scalar=not unrolled))
     return If(full, large, small, likely=True)
 
 
@@ -98,6 +99,16 @@ def _assuming(block: Block, limits: dict[Expr, Expr]) -> Block:
         return e
 
     return map_exprs(block, change, SYMBOLS)
+
+
+class _OwnTiles(Rewriter):
+    """A rolled loop's offsets are not constants, and would keep a shared tile out of registers."""
+
+    def allocation(self, storage: Storage) -> Storage:
+        if storage.element_count.hi * storage.type.bytes > _LARGEST_TILE:
+            return storage
+        self.storages[storage] = replace(storage), lambda at: at
+        return self.storages[storage][0]
 
 
 def _rolled(block: Block, loops: list[For], *, scalar: bool) -> Block:
