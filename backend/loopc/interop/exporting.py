@@ -8,6 +8,7 @@ from itertools import pairwise
 from loopc.interop.adapting import Adapted
 from loopc.interop.algorithm_code import AlgorithmCode, number_text, renames
 from loopc.interop.dialects import Cpp, Python, type_text
+from loopc.interop.overcompute import Extents
 from loopc.interop.schedule_code import ScheduleCode
 from loopc.ir.algorithm import Algorithm
 from loopc.ir.layout import Sizes
@@ -29,6 +30,7 @@ class Export:
     folds: dict[tuple[str, str], int]  # the size of each folded dimension, by Func and Var
     target: str
     cores: int
+    promised: Extents  # by `min_sizes`
 
 
 def _indented(lines: Iterable[str]) -> str:
@@ -72,12 +74,15 @@ def loopc_source(export: Export, *, algorithm: bool) -> str:
 
 def halide_source(export: Export, *, algorithm: bool, cpp: bool) -> str:
     dialect = Cpp() if cpp else Python()
-    directives = export.schedule.directives
-    adapted = Adapted(export.algorithm, directives, export.resolved, export.sizes, export.folds)
+    chosen = export.algorithm, export.schedule.directives, export.resolved, export.sizes
+    adapted = Adapted(*chosen, export.folds, export.promised)
     code = ScheduleCode(export.algorithm, adapted.directives, dialect, as_written=not algorithm)
     strided = [] if algorithm else _strided_inputs(export)
     limits = [f"- {limit}" for limit in adapted.limits]
     notes = ["Limits on sizes:", *limits] if limits else ["It sets no limit on sizes."]
+    if adapted.fast_from:
+        least = (f"{n} along {var} of {f}" for (f, var), n in sorted(adapted.fast_from.items()))
+        notes.append(f"Its fast path takes at least {', '.join(least)}. Smaller sizes get guards.")
     if not algorithm:
         notes.append("Call apply_schedule in place of the pipeline's own directives.")
     if strided:

@@ -1,9 +1,9 @@
 """Write the body of `apply_schedule` for Halide: find the Funcs and Vars, then the directives."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 from loopc.interop.dialects import Python, type_text
@@ -16,6 +16,7 @@ from loopc.ir.expr import Expr
 from loopc.ir.ops import Op
 from loopc.ir.types import BOOL
 from loopc.schedule import factors
+from loopc.schedule.branches import branch_made_by
 from loopc.schedule.canonical import in_making_order
 from loopc.schedule.loops import position
 from loopc.schedule.numbering import halide_order
@@ -61,7 +62,7 @@ class ScheduleCode:
         self.declared: set[str] = set()
         for directive in directives:
             methods[id(directive)] = self._method(directive, replay)
-        calls = list(self._statements(self._ordered(directives), methods))
+        calls = list(self._statements(_without_bare_branches(self._ordered(directives)), methods))
         calls += self._untouched_updates(directives)
         aliases = [f"{dialect.comment} {alias_text(*pair)}" for pair in self.names.aliases.items()]
         groups = (group for group in (aliases, self.func_lines, self.var_lines, calls) if group)
@@ -243,3 +244,12 @@ class ScheduleCode:
         if name in _CAST_TYPES:
             return f"{prefix}cast({type_text(_CAST_TYPES[name], prefix)}, {args[0]})"
         return f"{prefix or 'Halide::'}{name}({', '.join(args)})"
+
+
+def _without_bare_branches(directives: Iterable[Directive]) -> Iterator[Directive]:
+    """`f.specialize(c).unroll(x)` makes its branch, so `f.specialize(c)` need not precede it."""
+    listed = list(directives)
+    for d, after in zip_longest(listed, listed[1:]):
+        opens = d.name == "specialize" and after and after.stage == d.stage
+        if not (opens and after.branch == branch_made_by(d)):
+            yield d

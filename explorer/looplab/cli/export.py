@@ -3,7 +3,13 @@
 import click
 
 import loopc
-from looplab.cli.loading import PipelineArguments, load_schedule, takes_pipeline, write_result
+from looplab.cli.loading import (
+    PipelineArguments,
+    load_schedule,
+    sizes_of_outputs,
+    takes_pipeline,
+    write_result,
+)
 
 
 @click.command()
@@ -17,9 +23,20 @@ from looplab.cli.loading import PipelineArguments, load_schedule, takes_pipeline
     show_default=True,
 )
 @click.option("--algorithm", is_flag=True, help="Write a whole module, with the algorithm too.")
+@click.option(
+    "--min-sizes",
+    multiple=True,
+    metavar="WxH...",
+    help="Promise that the output is never smaller, so that Halide needs no guards.",
+)
 @click.option("-o", "--output", metavar="FILE", help="Write here instead of to the screen.")
 def export(
-    given: PipelineArguments, schedule: str | None, form: str, algorithm: bool, output: str | None
+    given: PipelineArguments,
+    schedule: str | None,
+    form: str,
+    algorithm: bool,
+    min_sizes: tuple[str, ...],
+    output: str | None,
 ) -> None:
     """Write a schedule as code.
 
@@ -29,7 +46,14 @@ def export(
     if form == "mlir":  # it always holds the algorithm
         code = loopc.lower(given.out, given.sizes, chosen, **keywords).to_mlir()
     else:
+        least = sizes_of_outputs(given.out, min_sizes, "--min-sizes")
         code = loopc.export(
-            given.out, given.sizes, chosen, format=form, algorithm=algorithm, **keywords
+            given.out,
+            given.sizes,
+            chosen,
+            format=form,
+            algorithm=algorithm,
+            min_sizes=least,
+            **keywords,
         )
     write_result(code, output)

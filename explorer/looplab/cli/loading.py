@@ -7,7 +7,7 @@ import re
 import runpy
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,21 +35,27 @@ def join_sizes(args: list[str]) -> list[str]:
     """Let `--sizes 640 480` mean `--sizes 640,480`."""
     joined: list[str] = []
     for arg in args:
-        if joined[-2:-1] == ["--sizes"] and _SIZE.fullmatch(arg.strip(",")):
+        if joined[-2:-1] in (["--sizes"], ["--min-sizes"]) and _SIZE.fullmatch(arg.strip(",")):
             joined[-1] += f",{arg}"
         else:
             joined.append(arg)
     return joined
 
 
-def parse_sizes(text: str) -> list[tuple[int, int]]:
+def parse_sizes(text: str, option: str = "--sizes") -> list[tuple[int, int]]:
     words = re.split(r"[\sx×X,]+", text.strip("[]() "))
     found = [_SIZE.fullmatch(word) for word in words if word]
     if not all(found):
         raise HalideError(
-            f"--sizes {text}: give an extent, or MIN:EXTENT, for each Var, as in 1536x2560."
+            f"{option} {text}: give an extent, or MIN:EXTENT, for each Var, as in 1536x2560."
         )
     return [(int(size[1] or 0), int(size[2])) for size in found if size]
+
+
+def sizes_of_outputs(out: Any, texts: Sequence[str], option: str = "--sizes") -> Any:
+    """One text serves every output, or each has its own. None if there are no texts."""
+    each = [parse_sizes(text, option) for text in texts]
+    return each * len(_tooling.algorithm_of(out).outputs) if len(each) == 1 else each or None
 
 
 def _is_pipeline(value: Any) -> bool:
@@ -121,7 +127,7 @@ def parse_inputs(pairs: tuple[str, ...]) -> Texts:
     for pair in pairs:
         name, equals, value = (part.strip() for part in pair.partition("="))
         if not equals:
-            raise HalideError(f"--input {pair}: write NAME=FILE, or NAME=NUMBER for a Param.")
+            raise HalideError(f"--input {pair}: write NAME=FILE, or NAME=VALUE for a Param.")
         texts[name] = value
     return texts
 
@@ -175,15 +181,11 @@ def takes_pipeline(command: Callable[..., None]) -> Callable[..., None]:
         cores: int | None,
         **others: Any,
     ) -> None:
-        each = [parse_sizes(text) for text in sizes]
         out, texts = load_pipeline(pipeline, parse_inputs(inputs), target)
         keywords = {"inputs": read_inputs(out, texts), "target": target, "cores": cores}
-        algorithm = _tooling.algorithm_of(out)
-        if len(each) == 1:
-            each *= len(algorithm.outputs)
-        elif not each:
+        if not sizes:
             _need_estimates(out)
-        command(PipelineArguments(out, each or None, keywords), **others)
+        command(PipelineArguments(out, sizes_of_outputs(out, sizes), keywords), **others)
 
     options = [
         click.option("--cores", type=int, help="Threads to use.  [default: all]"),
