@@ -17,22 +17,20 @@ import numpy as np
 
 import loopc
 from loopc.api.export import export_request
-from loopc.interop.adapting import Adapted
 from loopc.interop.dialects import Python
+from loopc.interop.exporting import python_functions
 from loopc.interop.schedule_code import ScheduleCode
 from loopc.runtime import comparison
 
 
 def unguarded(plan):
-    """Source that applies the plan's own directives, with only the bounds that Halide insists on."""
+    """Source that applies the plan's own directives, and only the bounds that Halide insists on."""
     algorithm, own = plan._snapshot.algorithm, plan.schedule.directives
-    request = export_request(plan)
-    adapted = Adapted(algorithm, own, request.resolved, request.sizes, request.folds, {})
-    bounds = [d for d in adapted.directives if d.name == "bound" and d not in own]
+    adapted = export_request(plan).adapted().directives
+    bounds = [d for d in adapted if d.name == "bound" and d not in own]
     directives = loopc.Schedule([*own, *bounds]).directives
-    lines = ScheduleCode(algorithm, directives, Python(), as_written=True).lines
-    body = "\n    ".join(["outputs, funcs = find_funcs(out)", *lines])
-    return f"import re\nimport halide as hl\n{Python.finder}\ndef apply_schedule(out):\n    {body}"
+    code = ScheduleCode(algorithm, directives, Python(), as_written=True)
+    return "\n".join(["import re", "import halide as hl", *python_functions(code)])
 
 
 def compiled(pipeline, source, arrays, output):

@@ -82,7 +82,7 @@ def tune(session: Session) -> None:
                     _conclude(session, job, result, len(tried), session.steps.now is step)
             return result
 
-        session.search = session.start_series("tuning", work)
+        session.search = session.start("tuning", work)
         session.show_notice("")
         session.notify(Changed.STAGE | Changed.JOBS)
 

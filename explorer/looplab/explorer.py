@@ -10,15 +10,15 @@ from loopc import Plan, Schedule, Target
 from looplab.session import Session
 from looplab.trials.history import History, default_history
 from looplab.trials.problem import make_problem
-from looplab.trials.trial import Trial
+from looplab.trials.trial import Backend, Trial
 
 if TYPE_CHECKING:
     from looplab.widgets.screen import Screen
 
 #: The sessions that each notebook cell has made, and the run of the cell that made them.
 _by_cell: dict[str, tuple[str, weakref.WeakSet[Session]]] = {}
-#: The screens that each cell's output holds, and the run of the cell that displayed each.
-_displayed: dict[str, dict["Screen", str]] = {}
+#: The screens that some cell's output holds, which must outlive their Explorers to be closed.
+_displayed: set["Screen"] = set()
 
 
 class Explorer:
@@ -56,7 +56,7 @@ class Explorer:
     @property
     def widget(self) -> Any:
         """The ipywidgets box that holds the whole explorer, for a layout of your own."""
-        self._built().holders.add("")  # the user's own layout, which may be anywhere
+        self._built().holders[""] = ""  # the user's own layout, which may be anywhere
         return self._built().root
 
     def wait(self, timeout: float | None = None) -> Trial:
@@ -80,6 +80,7 @@ class Explorer:
         self._session.close()
         if self._screen is not None:
             self._screen.close()
+            _displayed.discard(self._screen)
 
     def __enter__(self) -> "Explorer":
         return self
@@ -94,9 +95,9 @@ class Explorer:
         if self._session.closed:
             return {"text/plain": repr(self)}
         screen, (cell, run) = self._built(), _running_cell()
-        screen.holders.add(cell)
+        screen.holders[cell] = run
         if cell:
-            _displayed.setdefault(cell, {})[screen] = run
+            _displayed.add(screen)
         return {**screen.root._repr_mimebundle_(**options), "text/plain": repr(self)}
 
     def _ipython_display_(self) -> None:
@@ -122,15 +123,27 @@ def explore(
     inputs: Mapping[str, Any] | None = None,
     target: Target | str = "host",
     cores: int | None = None,
+    backend: Backend = "loopc",
+    any_size: bool = False,
 ) -> Explorer:
     """Explore the schedules of a Func or Pipeline, loopc's or Halide's, at these sizes.
 
     Each change is compiled, checked against the plain schedule's output and timed, in a worker
     process. Trials are kept in the file `history`, or else in one that belongs to this algorithm.
     `tolerance` is the largest error allowed, as a share of the largest output value.
+
+    With `any_size`, loopc's code for every size is timed, as `Plan.build` writes it. With
+    `backend="halide"`, Halide compiles and runs each schedule's export, which is for every size.
     """
     problem = make_problem(
-        out, sizes, inputs=inputs, target=target, cores=cores, tolerance=tolerance
+        out,
+        sizes,
+        inputs=inputs,
+        target=target,
+        cores=cores,
+        tolerance=tolerance,
+        backend=backend,
+        any_size=any_size,
     )
     if history is None:
         history = default_history(problem.context)
@@ -158,10 +171,11 @@ def _sessions_of_this_cell() -> weakref.WeakSet[Session]:
     cell, run = _running_cell()
     if not cell:
         return weakref.WeakSet()
-    for screen, shown_in in list(_displayed.get(cell, {}).items()):
-        if shown_in != run:
-            del _displayed[cell][screen]
+    for screen in list(_displayed):
+        if screen.holders.get(cell, run) != run:
             screen.leave(cell)
+        if not any(screen.holders):
+            _displayed.discard(screen)
     last_run, sessions = _by_cell.get(cell, (run, weakref.WeakSet()))
     if last_run != run:
         for session in list(sessions):

@@ -61,7 +61,7 @@ def start(session: Session, factors: Sequence[Factor]) -> None:
     with session.lock:
         if session.sweep is not None:
             session.stop(session.sweep)
-        session.sweep = session.start_series("sweeping", work)
+        session.sweep = session.start("sweeping", work)
         session.sweep.result = sweep
         session.notify(Changed.JOBS)
 

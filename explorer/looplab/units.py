@@ -42,3 +42,10 @@ def target(chosen: Target | str) -> str:
     words, own = str(chosen).split("-"), str(Target("host")).split("-")
     is_host = set(own) <= set(words)
     return "-".join(["host", *(word for word in words if word not in own)] if is_host else words)
+
+
+def code(backend: str, any_size: bool) -> str:
+    """Which code a time is for."""
+    if backend == "halide":
+        return "Halide's code"
+    return f"loopc's code for {'any size' if any_size else 'fixed sizes'}"

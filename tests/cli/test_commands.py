@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import loopc as hl
+from looplab import History
 from looplab.cli import main
 from looplab.cli.bench import BenchRow, rank, table
 from looplab.cli.loading import parse_sizes
@@ -87,6 +88,15 @@ def test_bench_takes_inputs_from_files_and_writes_json(looplab):
     assert (done.exit_code, report["version"]) == (0, 1)
     assert report["context"]["inputs"] == [["image", [17, 9]]]
     assert report["context"]["parameters"] == [["gain", 3]]
+    assert set(report["context"]) == {
+        "algorithm",
+        "sizes",
+        "inputs",
+        "parameters",
+        "target",
+        "cores",
+        "machine",
+    }
     assert [row["file"] for row in report["schedules"]] == ["root.sched"] * 2
     assert set(report["schedules"][0]) == {
         *("rank", "file", "status", "median", "low", "high"),
@@ -241,3 +251,25 @@ def test_a_param_that_is_nan_is_text_in_json(looplab):
     report = json.loads(done.stdout, parse_constant=pytest.fail)
     assert report["context"]["parameters"] == [["gain", "nan"]]
     assert report["schedules"][0]["status"] == "ok"
+
+
+def test_bench_reports_halides_times_in_version_2(looplab):
+    done = looplab("bench blur.py:out --sizes 16x8 --backend halide --seconds 0 --format json")
+    report = json.loads(done.stdout)
+    assert (done.exit_code, report["version"], report["schedules"][0]["status"]) == (0, 2, "ok")
+    assert (report["context"]["backend"], report["context"]["any_size"]) == ("halide", True)
+
+
+def test_tune_takes_further_cases_of_code_for_any_size(looplab):
+    arguments = "tune blur.py:out --sizes 16x8 --seconds 0.5 --any-size --history h.sqlite"
+    done = CliRunner().invoke(main, [*arguments.split(), "--case", "3x2 gain=5"])
+    assert done.exit_code == 0 and "geometric mean" in done.stderr
+    best = History("h.sqlite").best
+    context = best.context
+    assert len(best.details["case_medians"]) == 2
+    assert (context.any_size, context.cases) == (True, ("3×2; image 4×3; gain=5",))
+
+
+def test_export_takes_a_least_size(looplab):
+    done = looplab("export blur.py:out --sizes 16x8 --min-sizes 8 1 --format cpp -- =fast.sched")
+    assert "along x must be at least 8" in done.stdout and "GuardWithIf" not in done.stdout

@@ -117,7 +117,7 @@ def scribble(path):
         (lambda path: execute(path, "UPDATE trials SET features = x'00'"), "is damaged"),
         (lambda path: execute(path, "DELETE FROM trials WHERE number = 1"), "trial 1 is missing"),
         (lambda path: execute(path, "DROP TABLE trials"), "is damaged"),
-        (lambda path: execute(path, "PRAGMA user_version = 2"), "newer format 2"),
+        (lambda path: execute(path, "PRAGMA user_version = 3"), "newer format 3"),
         (lambda path: execute(path, "PRAGMA application_id = 7"), "not a looplab history"),
     ],
 )
@@ -246,3 +246,30 @@ def test_a_trial_that_cannot_be_stored_does_not_block_the_next(path):
     with pytest.raises(TypeError):
         history.add(made_up_trial(2.0, details={"not JSON": {1}}))
     assert history.add(made_up_trial(1.0)).number == len(History(path)) == 1
+
+
+def version_of(path):
+    with closing(sqlite3.connect(path)) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_a_file_moves_to_version_2_only_for_a_trial_that_needs_it(tmp_path):
+    path = shutil.copy(FIXTURE, tmp_path)
+    history, watching = History(path), History(path)
+    history.add(made_up_trial(1.0))
+    before = [vars(trial) for trial in History(path)]
+    assert version_of(path) == 1
+    context = replace(history[0].context, backend="halide", any_size=True, cases=("8×8",))
+    history.add(made_up_trial(2.0, context=context))
+    assert version_of(path) == 2
+    *old, new = History(path)
+    assert [vars(trial) for trial in old] == before
+    assert {(t.context.backend, t.context.any_size) for t in old} == {("loopc", False)}
+    assert new.context == context == watching[-1].context != old[0].context
+
+
+def test_a_file_of_version_2_opens(tmp_path):
+    history = History(shutil.copy(FIXTURE.with_name("history-2.sqlite"), tmp_path))
+    codes = [(t.context.backend, t.context.any_size, t.context.cases) for t in history]
+    assert codes[2:] == [("loopc", False, ()), ("halide", True, ("48×32; src 96×64",))]
+    assert history.to_frame()["backend"].tolist() == ["loopc"] * 3 + ["halide"]

@@ -337,3 +337,12 @@ def test_an_update_of_the_diagonal_imports():
     f[x, y] = 0
     f[x, x] = 1
     np.testing.assert_array_equal(loopc.from_halide(f).realize([3, 3]), np.eye(3))
+
+
+def test_a_level_that_is_illegal_is_said_to_be_moved():
+    (x, y), (f, out) = halide.vars("x y"), halide.funcs("f out")
+    f[x] = x
+    out[x] = f[x]
+    f.compute_at(out, y)
+    with pytest.warns(UserWarning, match=r"from_halide moved f to out\.x, from f\.compute_at"):
+        assert Schedule.of(loopc.from_halide(out)) == Schedule.parse("f.compute_at(out, x)")

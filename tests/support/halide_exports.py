@@ -1,12 +1,14 @@
 """Run a random case's export on Halide at several sizes, against loopc's plain schedule.
 
-python -m support.halide_exports FIRST_SEED LAST_SEED
+python -m support.halide_exports stencil|random FIRST_SEED LAST_SEED
 """
 
 import contextlib
 import inspect
 import multiprocessing
 import os
+import random
+import re
 import signal
 import sys
 from collections import Counter
@@ -21,12 +23,46 @@ from loopc.interop import adapting
 from loopc.ir.snapshot import snapshot
 from loopc.schedule.plain import plain_schedule
 from support.fuzz.judges import difference, for_halide
-from support.generator import random_case
+from support.generator import Case, random_case
+from support.random_schedules import Scheduler
+
+COORDINATES = [*["{} + 1", "{} - 2", "{}"] * 3, "2 * {}", "{} // 2", "5 - {}", "hl.clamp({}, 0, 6)"]
+
+
+def stencil_case(seed):
+    """A chain with no boundary condition, so that Halide refuses one point too many."""
+    rng = random.Random(f"stencil {seed}")
+    lines = ['x, y = hl.vars("x y")', 'f0 = hl.ImageParam(hl.Int(32), 2, "f0")']
+    for n in range(1, last := rng.randint(3, 5)):
+        shape = [rng.choice(COORDINATES).format(var) for var in rng.choice(["xy"] * 7 + ["yx"])]
+        moved = ", ".join(f"{c} + {rng.randint(0, 2)}" for c in shape)
+        lines.append(f'f{n} = hl.Func("f{n}")')
+        lines.append(f"f{n}[x, y] = f{n - 1}[{', '.join(shape)}] * 3 + f{n - 1}[{moved}]")
+        if rng.random() < 0.2:
+            lines.append(f'r{n} = hl.RDom([(0, 3)], "r{n}")')
+            lines.append(f"f{n}[x, y] += f{n - 1}[x + r{n}.x, y]")
+    region = tuple((rng.randint(-3, 3), rng.randint(17, 70)) for _ in "xy")
+    case = Case(seed, (*lines, f"out = f{last - 1}"), {}, (region,), exact=True)
+    scheduler = Scheduler(rng, snapshot(case.define()["out"]).algorithm, case.regions)
+    return replace(case, directives=tuple(scheduler.write()))
 
 
 def resized(case, extent_of):
     regions = (tuple((low, extent_of(n)) for low, n in region) for region in case.regions)
     return replace(case, regions=tuple(regions))
+
+
+def _at_least(case, least):
+    """Right at the limits that an export's header states, if it has one output."""
+    algorithm = snapshot(case.define()["out"]).algorithm
+    if len(case.regions) > 1:
+        return case
+    spans = zip(algorithm.functions[algorithm.outputs[0]].args, case.regions[0], strict=True)
+    region = tuple(
+        (low, max((int(n) for each, n in least if each == var), default=extent))
+        for var, (low, extent) in spans
+    )
+    return replace(case, regions=(region,))
 
 
 def _source(case, promise=False):
@@ -70,10 +106,17 @@ def outcomes(case, *, promise):
     sizes = {"at": case}
     if "must have min" not in source and "multiple of" not in source:
         sizes["above"] = resized(case, lambda n: n + 3)
+        least = re.findall(r"along (\w+) must be at least (\d+)", source)
+        least += [pair[::-1] for pair in re.findall(r"(\d+) along (\w+) of", source)]
+        sizes["least"] = _at_least(case, least)
         if "must be" not in source:
             sizes["below"] = resized(case, lambda n: max(n // 2, 1))
             sizes["one"] = resized(case, lambda n: 1)
-    found, pipeline, baseline = {}, _pipeline(source), _pipeline(guarded)
+    try:
+        baseline = _pipeline(guarded)
+    except halide.HalideError:
+        return {"at": "not for Halide"}
+    found, pipeline = {}, _pipeline(source)
     for name, sized in sizes.items():
         with contextlib.suppress(loopc.HalideError):  # not every algorithm suits every size
             found[name] = _outcome(sized, *pipeline)
@@ -111,26 +154,28 @@ def _outcome(case, out, arguments):
     return f"wrong: {wrong}" if wrong else "right"
 
 
-def main(first, last):
+def main(kind, first, last):
     """Each seed has a process of its own, since Halide may abort."""
-    counts = Counter()
-    for seed in range(first, last):
+    counts, make = Counter(), stencil_case if kind == "stencil" else random_case
+    for seed in range(int(first), int(last)):
         ours, theirs = multiprocessing.Pipe()
         if not (child := os.fork()):
-            signal.alarm(30)
+            signal.alarm(60)
             try:
-                theirs.send([outcomes(random_case(seed), promise=p) for p in (False, True)])
+                theirs.send([outcomes(make(seed), promise=p) for p in (False, True)])
             except Exception as error:
                 theirs.send([{"at": f"raised: {error!r}"[:200]}])
             os._exit(0)
-        found = [{"at": "aborted or too slow"}] if os.waitpid(child, 0)[1] else ours.recv()
+        status = os.waitpid(child, 0)[1]
+        found = [{"at": signal.strsignal(os.WTERMSIG(status))}] if status else ours.recv()
         for promise, each in enumerate(found):
             for size, outcome in each.items():
                 counts[outcome.partition(":")[0]] += 1
                 if outcome not in ("right", "not for Halide"):
                     print(seed, "promised" * promise, size, outcome, flush=True)
-    print(dict(counts))
+        if seed % 20 == 19 or seed == int(last) - 1:
+            print(f"up to {seed}:", dict(counts), flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -6,6 +6,7 @@
 from loopc._tooling.controls.stage import Controls
 from loopc._tooling.graph import stage_graph
 from loopc._tooling.host import gpu_options, this_host
+from loopc._tooling.kernels import rank
 from loopc._tooling.order import evaluation_order
 from loopc._tooling.pipeline import BoundPipeline, algorithm_of, estimated_sizes
 from loopc._tooling.plans import (
@@ -16,7 +17,6 @@ from loopc._tooling.plans import (
     scoped_loop_nest,
 )
 from loopc.api.generators import generated
-from loopc.api.kernel import rank
 from loopc.ir.files import write_file
 from loopc.runtime.memory import poisoned
 from loopc.runtime.quiet import compiling

@@ -4,19 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from loopc._tooling.kernels import HalideKernel
 from loopc.api.arguments import bind, output_regions
 from loopc.api.automatic import scheduling_problem
+from loopc.api.export import export
 from loopc.api.layouts import Array, is_native
 from loopc.api.noise import noise
 from loopc.api.plan import Plan, lower
 from loopc.auto.moves import Moves
 from loopc.auto.scheduling import designer_for
+from loopc.interop.halide_compiler import installation
 from loopc.ir.algorithm import Algorithm
 from loopc.ir.errors import HalideError
 from loopc.ir.layout import Region
 from loopc.ir.precision import widen_reductions
 from loopc.ir.snapshot import Binding, Snapshot, snapshot
 from loopc.ir.target import Target, as_target
+from loopc.runtime.quiet import Checkpoint
 from loopc.runtime.resources import checked_cores
 from loopc.schedule.fingerprint import fingerprint
 from loopc.schedule.plain import plain_schedule
@@ -89,15 +93,38 @@ class BoundPipeline:
         """A schedule in the algorithm's own names."""
         return as_schedule(self.snapshot, schedule)
 
-    def lower(self, schedule: Schedule | str | None) -> Plan:
-        return lower(self.snapshot, self.regions, schedule, target=self.target, cores=self.cores)
+    def lower(self, schedule: Schedule | str | None, *, any_size: bool = False) -> Plan:
+        options: dict[str, Any] = {"target": self.target, "cores": self.cores}
+        return lower(self.snapshot, self.regions, schedule, any_size=any_size, **options)
+
+    def halide_kernel(self, schedule: Schedule, checkpoint: Checkpoint) -> HalideKernel:
+        return HalideKernel(self.lower(schedule, any_size=False), checkpoint)
+
+    def check_halide(self) -> None:
+        """Raise if Halide cannot time this pipeline here."""
+        if self.target.gpu is not None:
+            raise HalideError(
+                f"Halide's code is timed only on CPUs, and {self.target} is a GPU. "
+                "Choose a CPU target, or time loopc's code."
+            )
+        installation()
+
+    @property
+    def has_floats(self) -> bool:
+        functions = self.snapshot.algorithm.functions.values()
+        return any(e.type.is_float for f in functions for d in f.definitions for e in d.nodes)
+
+    def export(self, schedule: Schedule, format: str, *, algorithm: bool) -> str:
+        options: dict[str, Any] = {"target": self.target, "cores": self.cores}
+        given = self.snapshot, self.regions, schedule
+        return export(*given, format=format, algorithm=algorithm, **options)
 
     def reassociates(self, schedule: Schedule) -> bool:
         """Whether a schedule adds floats in another order than the plain one."""
         return bool(resolve(self.snapshot.algorithm, self.read(schedule).directives).reassociated)
 
     def plain(self) -> Plan:
-        return self.lower(plain_schedule(self.snapshot.algorithm))
+        return self.lower(plain_schedule(self.snapshot.algorithm), any_size=False)
 
     def moves(self, pinned: Schedule | str | None = None, seed: int = 0) -> Moves:
         """The steps of a search."""

@@ -17,7 +17,7 @@ def estimate(plan: Planned) -> CpuModel | GpuModel:
 
 
 def lowered_text(plan: Planned) -> str:
-    return show_block(plan._program.steps)
+    return show_block(plan._made.program.steps)
 
 
 def scoped_loop_nest(plan: Planned) -> LoopNest:

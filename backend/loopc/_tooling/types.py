@@ -5,6 +5,7 @@ from loopc._tooling.controls.factors import FactorKey as FactorKey
 from loopc._tooling.controls.loops import Edit as Edit
 from loopc._tooling.controls.loops import LoopControls as LoopControls
 from loopc._tooling.controls.loops import Menu as Menu
+from loopc._tooling.kernels import AnyKernel as AnyKernel
 from loopc.analysis.affine.scopes import Scope as Scope
 from loopc.analysis.iterations import Arrow as Arrow
 from loopc.analysis.iterations import IterationSpace as IterationSpace
@@ -12,6 +13,7 @@ from loopc.analysis.order.record import Grid as Grid
 from loopc.analysis.order.record import Order as Order
 from loopc.api.profile import Profile as Profile
 from loopc.auto.moves import Candidate as Candidate
+from loopc.interop.halide_compiler import RefusedByHalide as RefusedByHalide
 from loopc.ir.algorithm import Algorithm as Algorithm
 from loopc.ir.algorithm import StageId as StageId
 from loopc.ir.directives import Directive as Directive

@@ -23,8 +23,8 @@ def from_halide(
     from loopc.interop.importing import import_pipeline
 
     source, inputs = generated(source, inputs, "host")
-    taken, dropped = import_pipeline(source, schedule=schedule)
+    taken, changes = import_pipeline(source, schedule=schedule)
     out = restore(snapshot_with(taken, inputs))
-    for sentence in dropped:
-        warn(f"from_halide dropped {sentence}")
+    for sentence in changes:
+        warn(f"from_halide {sentence}")
     return out

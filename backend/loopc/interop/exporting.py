@@ -17,6 +17,7 @@ from loopc.schedule.text import WIDTH, quoted
 from loopc.schedule.value import Schedule
 
 FORMATS = ("loopc", "halide", "cpp")
+_IMPORTS = "import re\n\nimport halide as hl\n"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Export:
     target: str
     cores: int
     promised: Extents  # by `min_sizes`
+
+    def adapted(self) -> Adapted:
+        chosen = self.algorithm, self.schedule.directives, self.resolved, self.sizes
+        return Adapted(*chosen, self.folds, self.promised)
 
 
 def _indented(lines: Iterable[str]) -> str:
@@ -74,8 +79,7 @@ def loopc_source(export: Export, *, algorithm: bool) -> str:
 
 def halide_source(export: Export, *, algorithm: bool, cpp: bool) -> str:
     dialect = Cpp() if cpp else Python()
-    chosen = export.algorithm, export.schedule.directives, export.resolved, export.sizes
-    adapted = Adapted(*chosen, export.folds, export.promised)
+    adapted = export.adapted()
     code = ScheduleCode(export.algorithm, adapted.directives, dialect, as_written=not algorithm)
     strided = [] if algorithm else _strided_inputs(export)
     limits = [f"- {limit}" for limit in adapted.limits]
@@ -93,18 +97,27 @@ def halide_source(export: Export, *, algorithm: bool, cpp: bool) -> str:
     allow = [f"{name}.dim(0).set_stride({undefined})" for name in images]
     if cpp:
         return header + _cpp_functions(export, code, images, allow)
-    first = "pipeline" if "out" in code.arguments.values() else "out"
-    body = [f"outputs, funcs = find_funcs({first})", *code.lines]
-    parts = [
-        f"{header}\nimport re\n\nimport halide as hl\n" + "import numpy as np\n" * algorithm,
-        dialect.finder,
-        f"def apply_schedule({', '.join([first, *code.arguments.values()])}):\n{_indented(body)}",
-    ]
+    parts = [f"{header}\n{_IMPORTS}" + "import numpy as np\n" * algorithm, *python_functions(code)]
     if images:
         parts.append(f"def allow_strides({', '.join(images)}):\n{_indented(allow)}")
     if algorithm:
         parts += _module(export, [*code.arguments], halide=True)
     return "\n\n".join(parts)
+
+
+def python_functions(code: ScheduleCode) -> list[str]:
+    """`find_funcs` and `apply_schedule`."""
+    first = "pipeline" if "out" in code.arguments.values() else "out"
+    body = [f"outputs, funcs = find_funcs({first})", *code.lines]
+    head = f"def apply_schedule({', '.join([first, *code.arguments.values()])}):"
+    return [Python.finder, f"{head}\n{_indented(body)}"]
+
+
+def scheduled_pipeline(export: Export) -> str:
+    """Python that sets `out` and `arguments`. It names no size, so it serves as a cache's key."""
+    code = ScheduleCode(export.algorithm, export.adapted().directives, Python(), as_written=False)
+    calls = f"out, arguments = define()\n{_application([*code.arguments])}\n"
+    return "\n".join([_IMPORTS, *python_functions(code), _define(export, halide=True), calls])
 
 
 def _strided_inputs(export: Export) -> list[str]:
@@ -167,12 +180,26 @@ def _declared_layouts(export: Export) -> dict[str, tuple[list[int], list[int]]]:
     return found
 
 
+def _define(export: Export, *, halide: bool) -> str:
+    code = AlgorithmCode(export.algorithm, halide=halide)
+    named = [*export.algorithm.inputs, *export.algorithm.parameters]
+    table = ", ".join(f"{quoted(name)}: {code.name(name)}" for name in named)
+    body = [
+        '"""The output, unscheduled, and its inputs and Params by name."""',
+        *code.lines,
+        f"return {code.result}, {{{table}}}",
+    ]
+    return f"def define():\n{_indented(body)}"
+
+
+def _application(passed_in: Sequence[str]) -> str:
+    passed = "".join(f", arguments[{quoted(name)}]" for name in passed_in)
+    return f"apply_schedule(out{passed})"
+
+
 def _module(export: Export, passed_in: Sequence[str], *, halide: bool) -> list[str]:
     """`define`, which builds the algorithm afresh, and `run`."""
     algorithm, sizes = export.algorithm, export.sizes
-    code = AlgorithmCode(algorithm, halide=halide)
-    named = [*algorithm.inputs, *algorithm.parameters]
-    table = ", ".join(f"{quoted(name)}: {code.name(name)}" for name in named)
     defaults = ", ".join(
         f"{quoted(name)}: {number_text(algorithm.parameters[name].type, value)}"
         for name, value in sizes.parameters.items()
@@ -184,7 +211,6 @@ def _module(export: Export, passed_in: Sequence[str], *, halide: bool) -> list[s
         "[" + ", ".join(type_text(t, "hl.") for t in algorithm.functions[name].types) + "]"
         for name in algorithm.outputs
     )
-    passed = "".join(f", arguments[{quoted(name)}]" for name in passed_in)
     each = "sizes" if len(own) > 1 else "[sizes]"
     layouts = _declared_layouts(export)
 
@@ -192,16 +218,11 @@ def _module(export: Export, passed_in: Sequence[str], *, halide: bool) -> list[s
         given = ", ".join(arguments)
         return f"laid_out({name}, {given})" if layouts else f"hl.Buffer({given})"
 
-    define = [
-        '"""The output, unscheduled, and its inputs and Params by name."""',
-        *code.lines,
-        f"return {code.result}, {{{table}}}",
-    ]
     run = [
         '"""`inputs` maps names to arrays and numbers. `sizes` are in Var order."""',
         *(_LAID_OUT.format(layouts).splitlines() if layouts else []),
         "out, arguments = define()",
-        f"apply_schedule(out{passed})",
+        _application(passed_in),
         *([f"inputs = {{{defaults}, **inputs}}"] if defaults else []),
         "if missing := arguments.keys() - inputs.keys():",
         '    raise ValueError(f"run needs these inputs: {sorted(missing)}")',
@@ -226,6 +247,6 @@ def _module(export: Export, passed_in: Sequence[str], *, halide: bool) -> list[s
         "return arrays if len(arrays) > 1 else arrays[0]",
     ]
     return [
-        f"def define():\n{_indented(define)}",
+        _define(export, halide=halide),
         f"def run(inputs, sizes=None):\n{_indented(run)}",
     ]

@@ -15,16 +15,19 @@ from loopc.ir.errors import HalideError
 from loopc.ir.snapshot import Snapshot
 from loopc.schedule.canonical import in_making_order
 from loopc.schedule.edits import repaired
+from loopc.schedule.errors import DirectiveError
+from loopc.schedule.levels import level_text
 from loopc.schedule.value import Schedule
 
 MOST_BYTES = (1 << 31) - 1  # the most that a FlatBuffer can hold
 
 
 def import_pipeline(source: Any, *, schedule: bool) -> tuple[Snapshot, list[str]]:
-    """The pipeline, and a sentence for each thing that was dropped from it."""
+    """The pipeline, and a sentence for each thing that was dropped or moved."""
     live = LivePipeline(source) if is_live(source) else None
     data = live.data if live else _read(source)
     dropped: list[str] = []
+    refused: list[DirectiveError] = []
     try:
         pipeline = open_pipeline(data)
         imported = ImportedAlgorithm(pipeline, scheduled=schedule)
@@ -41,7 +44,7 @@ def import_pipeline(source: Any, *, schedule: bool) -> tuple[Snapshot, list[str]
             algorithm = replace(algorithm, inputs=imported.inputs, parameters=imported.parameters)
         # Halide checks a schedule only when it compiles, so what it stored may be illegal.
         stored = Schedule(directives, algorithm=algorithm)
-        legal = repaired(stored, lambda error: dropped.append(str(error)))
+        legal = repaired(stored, refused.append)
     except Unsupported as error:
         raise HalideError(f"loopc cannot represent this pipeline: {error}.") from None
     except READ_ERRORS as error:
@@ -52,7 +55,14 @@ def import_pipeline(source: Any, *, schedule: bool) -> tuple[Snapshot, list[str]
             "with Halide 21's serialize_pipeline."
         ) from None
     directives = tuple(in_making_order(legal.directives))
-    return Snapshot(algorithm, directives, imported.arrays, imported.values), dropped
+    changes = [*(f"dropped {sentence}" for sentence in dropped), *map(_repair_text, refused)]
+    return Snapshot(algorithm, directives, imported.arrays, imported.values), changes
+
+
+def _repair_text(error: DirectiveError) -> str:
+    if error.legal and error.directive.name == "compute_at":
+        return f"moved {error.directive.stage.func} to {level_text(error.legal[-1])}, from {error}"
+    return f"dropped {error}"
 
 
 def _read(path: Any) -> bytes:

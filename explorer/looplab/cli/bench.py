@@ -12,14 +12,19 @@ from tqdm import tqdm
 
 from loopc import Comparison, HalideError, Schedule, Timing
 from looplab import units
-from looplab.cli.loading import PipelineArguments, load_schedule, takes_pipeline, write_result
+from looplab.cli.loading import (
+    PipelineArguments,
+    load_schedule,
+    takes_code,
+    takes_pipeline,
+    write_result,
+)
 from looplab.trials import tasks
 from looplab.trials.history import escape_formula
 from looplab.trials.problem import make_problem
 from looplab.trials.process import Fault
 from looplab.trials.runner import TrialRunner
-
-REPORT_VERSION = 1
+from looplab.trials.trial import Backend, TrialContext
 
 _BAR = 24  # characters
 _NOTES = {"same": "same as the best", "slower": "slower", "unknown": "not known to be slower"}
@@ -115,6 +120,17 @@ def csv_text(rows: list[BenchRow]) -> str:
     return text.getvalue()
 
 
+def json_text(rows: list[BenchRow], context: TrialContext) -> str:
+    """Version 1 is for loopc's fixed-size code, so its readers take no other times for that."""
+    # JSON has no number for NaN or infinity.
+    values = [(n, v if math.isfinite(v) else str(v)) for n, v in context.parameters]
+    version = 2 if context.any_size else 1
+    left_out = ("cases",) if version == 2 else ("cases", "backend", "any_size")
+    given = {key: value for key, value in asdict(context).items() if key not in left_out}
+    report = {"version": version, "context": given | {"parameters": values}}
+    return json.dumps(report | {"schedules": [asdict(row) for row in rows]}, indent=2)
+
+
 @click.command()
 @takes_pipeline
 @click.argument("schedules", nargs=-1)
@@ -126,6 +142,7 @@ def csv_text(rows: list[BenchRow]) -> str:
     help="Time to spend timing each.",
 )
 @click.option("--tolerance", type=float, help="Error allowed, as a share of the largest output.")
+@takes_code
 @click.option(
     "--format",
     "form",
@@ -138,6 +155,8 @@ def bench(
     schedules: tuple[str, ...],
     seconds: float,
     tolerance: float | None,
+    backend: Backend,
+    any_size: bool,
     form: str | None,
     output: str | None,
 ) -> None:
@@ -146,9 +165,18 @@ def bench(
     Each must give the plain schedule's output before its time counts. A file that fails is
     reported and the rest go on; the exit status is then 1.
     """
-    problem = make_problem(given.out, given.sizes, tolerance=tolerance, **given.keywords)
+    problem = make_problem(
+        given.out,
+        given.sizes,
+        tolerance=tolerance,
+        backend=backend,
+        any_size=any_size,
+        **given.keywords,
+    )
     if problem.seeded:
         click.echo(f"Filled with seeded noise: {', '.join(problem.seeded)}.", err=True)
+    if problem.any_size:
+        click.echo(f"Timing {units.code(backend, True)}.", err=True)
     files: list[str | None] = [*schedules] or [None]
     results = []
     with TrialRunner(problem) as runner:
@@ -164,10 +192,7 @@ def bench(
         rows = rank(runner, results, seconds)
     form = form or Path(output or "").suffix.lower().removeprefix(".")
     if form == "json":
-        context = problem.context  # JSON has no number for NaN or infinity
-        values = [(n, v if math.isfinite(v) else str(v)) for n, v in context.parameters]
-        report = {"version": REPORT_VERSION, "context": asdict(context) | {"parameters": values}}
-        text = json.dumps(report | {"schedules": [asdict(row) for row in rows]}, indent=2)
+        text = json_text(rows, problem.context)
     else:
         text = csv_text(rows) if form == "csv" else table(rows)
     if output not in (None, "-"):

@@ -5,18 +5,20 @@ import functools
 import inspect
 import re
 import runpy
+import shlex
 import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 import numpy as np
 
 import loopc
 from loopc import HalideError, Schedule, _tooling
+from looplab.trials.trial import Backend
 
 _SIZE = re.compile(r"(?:(-?\d{1,18}):)?(\d{1,18})")
 Texts = dict[str, str]  # the value of each --input, by its name
@@ -122,7 +124,7 @@ def _array(path: str) -> Any:
         raise HalideError(f"Cannot read the array {path}: {error}") from None
 
 
-def parse_inputs(pairs: tuple[str, ...]) -> Texts:
+def parse_inputs(pairs: Sequence[str]) -> Texts:
     texts = {}
     for pair in pairs:
         name, equals, value = (part.strip() for part in pair.partition("="))
@@ -140,6 +142,18 @@ def read_inputs(out: Any, texts: Texts) -> dict[str, Any]:
         else:  # binding refuses an unknown name, and lists the known ones
             inputs[name] = _number(name, value) if name in algorithm.parameters else value
     return inputs
+
+
+def read_case(out: Any, text: str) -> tuple[Any, dict[str, Any]]:
+    """Sizes and inputs from words such as `640x480 image=small.png`."""
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise HalideError(f"--case {text}: {error}.") from None
+    if not words:
+        raise HalideError('--case takes sizes, inputs or both, as in --case "640x480 gain=2".')
+    sizes = sizes_of_outputs(out, [word for word in words if "=" not in word], "--case")
+    return sizes, read_inputs(out, parse_inputs([word for word in words if "=" in word]))
 
 
 def load_schedule(path: str | None) -> Schedule | None:
@@ -206,3 +220,16 @@ def takes_pipeline(command: Callable[..., None]) -> Callable[..., None]:
         click.argument("pipeline"),
     ]
     return functools.reduce(lambda decorated, option: option(decorated), options, loaded)
+
+
+def takes_code(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that say which code is timed."""
+    backend = click.option(
+        "--backend",
+        type=click.Choice(get_args(Backend)),
+        default="loopc",
+        show_default=True,
+        help="The compiler whose code is timed.",
+    )
+    about = "Time loopc's code for every size, as `build` writes it. Halide's always is."
+    return backend(click.option("--any-size", is_flag=True, help=about)(command))

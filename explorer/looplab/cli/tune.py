@@ -7,10 +7,20 @@ from typing import Any
 import click
 
 from loopc import HalideError
-from looplab.cli.loading import PipelineArguments, load_schedule, takes_pipeline, write_result
+from looplab import units
+from looplab.cli.loading import (
+    PipelineArguments,
+    load_schedule,
+    read_case,
+    takes_code,
+    takes_pipeline,
+    write_result,
+)
 from looplab.trials import tuning
+from looplab.trials.cases import MEDIANS
 from looplab.trials.history import History
 from looplab.trials.problem import make_problem
+from looplab.trials.trial import Backend
 
 
 def _client(address: str | None) -> contextlib.AbstractContextManager[Any]:
@@ -33,6 +43,14 @@ def _client(address: str | None) -> contextlib.AbstractContextManager[Any]:
 @click.option("--pinned", metavar="FILE", help="A schedule for some Funcs, which is kept.")
 @click.option("--history", metavar="FILE", help="Keep the trials here, and build on those there.")
 @click.option("--tolerance", type=float, help="Error allowed, as a share of the largest output.")
+@takes_code
+@click.option(
+    "--case",
+    "cases",
+    multiple=True,
+    metavar='"WxH NAME=FILE..."',
+    help="Further sizes and inputs. The winner has the least geometric mean of all the times.",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Measure on this Dask cluster.")
 @click.option("-o", "--output", metavar="FILE", help="Write the schedule here, not to the screen.")
 def tune(
@@ -42,6 +60,9 @@ def tune(
     pinned: str | None,
     history: str | None,
     tolerance: float | None,
+    backend: Backend,
+    any_size: bool,
+    cases: tuple[str, ...],
     scheduler: str | None,
     output: str | None,
 ) -> None:
@@ -53,7 +74,15 @@ def tune(
     began = time.monotonic()
     tuning.check_seconds(seconds)
     start, kept = load_schedule(schedule), load_schedule(pinned)
-    problem = make_problem(given.out, given.sizes, tolerance=tolerance, **given.keywords)
+    problem = make_problem(
+        given.out,
+        given.sizes,
+        tolerance=tolerance,
+        backend=backend,
+        any_size=any_size,
+        cases=[read_case(given.out, text) for text in cases],
+        **given.keywords,
+    )
     trials = History(history)
     with _client(scheduler) as client:
         result = tuning.run_search(problem, trials, began, seconds, start, kept, client, True)
@@ -62,4 +91,7 @@ def tune(
         raise HalideError(f"No schedule was timed, so there is none to write. {cause}".strip())
     count = len(trials.within(result.winner.context))
     click.echo(f"Best of {count} trials: {result}", err=True)
+    if medians := result.winner.details.get(MEDIANS):
+        each = ", ".join(map(units.duration, medians))
+        click.echo(f"That is the geometric mean of the cases' times: {each}.", err=True)
     write_result(result.winner.text, output)

@@ -80,7 +80,7 @@ def open(name: str, schedule: str = "plain", **options: Any) -> Explorer:
             if not any(trial.name for trial in known):
                 session.mark(known[-1], name=label)
 
-    session.start_series("timing the gallery's schedules", time_all)
+    session.start("timing the gallery's schedules", time_all)
     return explorer
 
 

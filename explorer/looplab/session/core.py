@@ -10,19 +10,17 @@ from enum import Flag, auto
 from functools import partial
 from typing import Any
 
-import loopc
 from loopc import HalideError, Plan, Schedule
 from loopc._tooling import algorithm_of
 from loopc._tooling.types import Algorithm, StageId
 from looplab.session import text as texts
 from looplab.session.jobs import Dispatcher, JobState, Priority, SessionJob
-from looplab.session.questions import Questions
+from looplab.session.questions import Questions, ask_worker
 from looplab.session.steps import UndoStack, UndoStep
 from looplab.trials import tasks
 from looplab.trials.best import fastest
 from looplab.trials.history import History
 from looplab.trials.problem import Problem
-from looplab.trials.process import Fault
 from looplab.trials.runner import TrialRunner
 from looplab.trials.start import starting_plan
 from looplab.trials.trial import Trial, is_complete, median
@@ -166,6 +164,9 @@ class Session:
     def listen(self, listener: Callable[[Changed], None]) -> None:
         self._listeners.append(listener)
 
+    def unlisten(self, listener: Callable[[Changed], None]) -> None:
+        self._listeners = [other for other in self._listeners if other != listener]
+
     def notify(self, changed: Changed) -> None:
         """Call the listeners. If one causes a further change, that is told after this one."""
         with self.lock:
@@ -231,9 +232,15 @@ class Session:
     def retime(self, origin: str = "repeat") -> None:
         """If it is stopped, the time that was on show stays."""
         with self.lock:
-            self._check_open()
-            self._questions.remeasure(self.schedule, (tasks.profile, tasks.compare))
+            self.remeasure(tasks.profile, tasks.compare)
             self._show(self.plan, origin, again=True)
+
+    def remeasure(self, *questions: Hashable) -> None:
+        """Forget their answers for the schedule on show."""
+        with self.lock:
+            self._check_open()
+            self._released = False
+            self._questions.remeasure(self.schedule, questions)
 
     def undo(self) -> None:
         self._move(self.steps.undos, self.steps.redos)
@@ -261,7 +268,7 @@ class Session:
             self._show(plan, "restored", notice)
 
     def configure(self, **changes: Any) -> bool:
-        """Try the same schedule with other `sizes`, `inputs`, `target` or `cores`."""
+        """Try the same schedule with other `sizes`, `inputs`, `target`, `cores` or code to time."""
         with self.lock:
             self._check_open()
             try:
@@ -292,15 +299,7 @@ class Session:
     def export(self, format: str = "loopc", *, algorithm: bool = False) -> str:
         with self.lock:
             problem, schedule = self.problem, self.schedule
-        return loopc.export(
-            problem.snapshot,
-            problem.regions,
-            schedule,
-            format=format,
-            algorithm=algorithm,
-            target=problem.target,
-            cores=problem.cores,
-        )
+        return problem.export(schedule, format, algorithm=algorithm)
 
     def mark(self, trial: Trial, *, name: str | None = None, starred: bool | None = None) -> None:
         self.history.mark(trial, name=name, starred=starred)
@@ -317,12 +316,14 @@ class Session:
             self.error, self.notice = None, notice
             self.notify(Changed.STATUS)
 
-    def start_series(self, label: str, work: Callable[[SessionJob], Any]) -> SessionJob:
-        """Queue a job of many trials. Its calls of `measure` and `record` let other jobs run."""
+    def start(
+        self, label: str, work: Callable[[SessionJob], Any], priority: Priority = Priority.SERIES
+    ) -> SessionJob:
+        """Queue a job. In a series of trials, `measure` and `record` let other jobs run."""
         with self.lock:
             self._check_open()
             self._released = False
-            job = self._submit(label, Priority.SERIES, work)
+            job = self._submit(label, priority, work)
             self.notify(Changed.STATUS)
             return job
 
@@ -357,23 +358,7 @@ class Session:
         priority: Priority = Priority.QUESTION,
     ) -> SessionJob:
         """The job whose result is `question(state, *arguments)`, computed in the worker."""
-
-        def work(job: SessionJob) -> Any:
-            yielded = False
-
-            def cancelled() -> bool:
-                nonlocal yielded
-                yielded |= priority is Priority.BACKGROUND and self._dispatcher.is_overtaken(job)
-                return yielded or job.stopped()
-
-            while True:
-                try:
-                    return self.runner.call(question, *arguments, cancelled=cancelled)
-                except Fault:
-                    if job.stopped() or not yielded:
-                        raise
-                self._dispatcher.give_way(job)
-                yielded = False
+        work = partial(ask_worker, self.runner, self._dispatcher, question, arguments)
 
         def submit() -> SessionJob:
             job = self._submit("", priority, work, time.monotonic() + delay)

@@ -1,9 +1,12 @@
 """What views ask the worker, and the answers that it has given."""
 
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from loopc import Schedule
-from looplab.session.jobs import Dispatcher, JobState, SessionJob
+from looplab.session.jobs import Dispatcher, JobState, Priority, SessionJob
+from looplab.trials.process import Fault
+from looplab.trials.runner import TrialRunner
 
 _KEPT_ANSWERS = 48
 
@@ -42,3 +45,28 @@ class Questions:
     def _forget(self, unwanted: Callable[[Key, SessionJob], bool]) -> None:
         for key in [key for key, job in self._jobs.items() if unwanted(key, job)]:
             self._dispatcher.stop(self._jobs.pop(key), "It was no longer wanted.")
+
+
+def ask_worker(
+    runner: TrialRunner,
+    dispatcher: Dispatcher,
+    question: Callable[..., Any],
+    arguments: tuple[Hashable, ...],
+    job: SessionJob,
+) -> Any:
+    """The work of a question's job. One in the background yields to others, and begins again."""
+    yielded = False
+
+    def cancelled() -> bool:
+        nonlocal yielded
+        yielded |= job.priority is Priority.BACKGROUND and dispatcher.is_overtaken(job)
+        return yielded or job.stopped()
+
+    while True:
+        try:
+            return runner.call(question, *arguments, cancelled=cancelled)
+        except Fault:
+            if job.stopped() or not yielded:
+                raise
+        dispatcher.give_way(job)
+        yielded = False

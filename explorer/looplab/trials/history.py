@@ -23,7 +23,7 @@ _RETRY = 0.25
 _COLUMNS = (
     *("number", "name", "starred", "created", "origin", "status", "median", "low", "high"),
     *("error", "message", "schedule", "algorithm", "sizes", "parameters", "target", "cores"),
-    "machine",
+    *("machine", "backend", "any_size", "cases"),
 )
 
 
@@ -124,7 +124,7 @@ class History(Sequence[Trial]):
     def to_csv(self, path: str | os.PathLike[str] | None = None, *, features: bool = False) -> Any:
         """Write `to_frame` as CSV, or return the text if there is no `path`."""
         frame = self.to_frame(features=features)
-        for column in ("name", "origin", "message", "schedule"):
+        for column in ("name", "origin", "message", "schedule", "cases"):
             frame[column] = frame[column].map(escape_formula)
         try:
             return frame.to_csv(path, index=False)
@@ -258,6 +258,7 @@ def _cells(trial: Trial) -> tuple[Any, ...]:
         "; ".join("×".join(str(extent) for _, extent in region) for region in context.sizes),
         ", ".join(f"{name}={value}" for name, value in context.parameters),
         *(context.target, context.cores, context.machine),
+        *(context.backend, context.any_size, " | ".join(context.cases)),
     )
 
 

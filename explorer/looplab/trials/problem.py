@@ -2,15 +2,15 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import Any, get_args
 
 import loopc
-from loopc import HalideError, Schedule, Target, _tooling
-from looplab.trials.trial import Trial, TrialContext
+from loopc import HalideError, Plan, Schedule, Target, _tooling
+from looplab.trials.trial import Backend, Trial, TrialContext
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +18,14 @@ class Problem(_tooling.BoundPipeline):
     """Made by `make_problem`."""
 
     tolerance: float | None = None
+    backend: Backend = "loopc"
+    any_size: bool = False  # always so for Halide
+    cases: tuple["Problem", ...] = ()  # the same at other sizes and inputs, to be timed too
+
+    def lower(self, schedule: Schedule | str | None, *, any_size: bool | None = None) -> Plan:
+        """By default for the code that is timed. Halide's is exported from a fixed-size plan."""
+        own = self.any_size and self.backend == "loopc"
+        return super().lower(schedule, any_size=own if any_size is None else any_size)
 
     @cached_property
     def context(self) -> TrialContext:
@@ -31,6 +39,9 @@ class Problem(_tooling.BoundPipeline):
             " ".join([str(self.target), *(f"{name}={value}" for name, value in options.items())]),
             self.cores,
             f"{machine_name()}, {_tooling.this_host().card}" if on_card else machine_name(),
+            self.backend,
+            self.any_size,
+            tuple(_case_text(case.context) for case in self.cases),
         )
 
     @cached_property
@@ -55,24 +66,32 @@ class Problem(_tooling.BoundPipeline):
         return Trial(kept, self.context, "illegal", str(error))
 
     def changed(self, **changes: Any) -> "Problem":
-        """The same pipeline with other `sizes`, `inputs`, `target` or `cores`."""
+        """The same pipeline with other arguments of `make_problem`, and with no further cases."""
         own = {n: data for n, data in self.snapshot.inputs.items() if n not in self.seeded}
         kept: dict[str, Any] = {"sizes": self.regions, "target": self.target, "cores": self.cores}
-        return make_problem(
-            replace(self.snapshot, inputs=own), **kept | changes, tolerance=self.tolerance
-        )
+        kept |= {"tolerance": self.tolerance, "backend": self.backend, "any_size": self.any_size}
+        return make_problem(replace(self.snapshot, inputs=own), **kept | changes)
 
     def in_context(self, context: TrialContext) -> "Problem":
-        """With a context's sizes and Params and, if it is this machine's, its target and cores."""
+        """With a context's sizes, Params and code and, on this machine, its target and cores."""
         if context == self.context or context.algorithm != self.context.algorithm:
             return self
         changes: dict[str, Any] = {"sizes": context.sizes, "inputs": dict(context.parameters)}
+        changes |= {"backend": context.backend, "any_size": context.any_size}
         if context.machine.startswith(machine_name()):
             name, *settings = context.target.split()
             pairs = (setting.partition("=") for setting in settings)
             options = {option: _option_value(value) for option, _, value in pairs}
             changes |= {"target": Target(name, options=options), "cores": context.cores}
         return self.changed(**changes)
+
+
+def _case_text(context: TrialContext) -> str:
+    """As in `640×480; src 642×482; gain=2`. It identifies the case, so it leaves nothing out."""
+    outputs = ("×".join(f"{low}:{n}" if low else str(n) for low, n in box) for box in context.sizes)
+    inputs = (f"{name} {'×'.join(map(str, extents))}" for name, extents in context.inputs)
+    values = (f"{name}={text}" for name, text in context.parameter_texts.items())
+    return "; ".join([*outputs, *inputs, *values])
 
 
 def _option_value(text: str) -> bool | int | str:
@@ -92,6 +111,9 @@ def make_problem(
     target: Target | str = "host",
     cores: int | None = None,
     tolerance: float | None = None,
+    backend: Backend = "loopc",
+    any_size: bool = False,
+    cases: Iterable[Any] | None = None,
 ) -> Problem:
     """Check what the user gave, and fill each input that has no data with seeded noise."""
     if tolerance is not None and not (
@@ -101,7 +123,37 @@ def make_problem(
             "tolerance is the largest error allowed, as a share of the largest output value, "
             f"such as 1e-5. It cannot be {tolerance!r}."
         )
+    if backend not in get_args(Backend):
+        raise HalideError(f'backend is "loopc" or "halide": whose code is timed. Not {backend!r}.')
+    if not isinstance(any_size, bool):
+        raise HalideError(f"any_size is True or False, not {any_size!r}.")
     out, inputs = _tooling.generated(out, inputs, target)
     if type(out).__module__.partition(".")[0] == "halide" or isinstance(out, str | PathLike):
         out, inputs = loopc.from_halide(out, inputs), None
-    return replace(Problem.of(out, sizes, inputs, target, cores), tolerance=tolerance)
+    problem = Problem.of(out, sizes, inputs, target, cores)
+    if backend == "halide":
+        problem.check_halide()
+    any_size = any_size or backend == "halide"
+    problem = replace(problem, tolerance=tolerance, backend=backend, any_size=any_size)
+    if any_size and backend == "loopc":  # if no schedule can serve any size, say why at once
+        problem.lower(problem.plain().schedule)
+    return problem if cases is None else replace(problem, cases=_further(problem, cases))
+
+
+def _further(problem: Problem, cases: Any) -> tuple[Problem, ...]:
+    example = 'cases is a list of (sizes, inputs) pairs, such as [([640, 480], {"src": small})]'
+    if not isinstance(cases, Iterable) or isinstance(cases, str | Mapping):
+        raise HalideError(f"{example}. It cannot be a {type(cases).__name__}.")
+    found = []
+    for number, case in enumerate(cases, 1):
+        match case:
+            case (sizes, None | Mapping() as inputs):
+                try:
+                    own = problem.regions if sizes is None else sizes
+                    found.append(problem.changed(sizes=own, inputs=inputs))
+                    found[-1].plain()  # an input that is too small is no fault of any schedule
+                except HalideError as error:
+                    raise HalideError(f"In case {number}: {error}") from None
+            case _:
+                raise HalideError(f"{example}, where either may be None. Case {number} is not.")
+    return tuple(found)

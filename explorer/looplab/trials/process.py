@@ -23,6 +23,8 @@ from looplab.trials.channel import receive, send
 GRACE = 0.4
 #: Seconds that a step may take unless the task asks for more, as a long run does.
 TIMEOUT = 30.0
+#: The one step in which a crash is not looplab's fault, nor that of the generated code.
+HALIDE_COMPILING = "Compiling with Halide"
 _POLL = 0.02
 _START = "import sys; sys.path[:] = sys.argv[2:]; from looplab.trials.worker import main; main()"
 
@@ -64,7 +66,7 @@ class Worker:
 
     def __init__(self) -> None:
         self.loaded: object = None  # identifies the problem that it has loaded
-        self._calls = 0
+        self._calls, self._step = 0, ""
         self._socket, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as files:
             files.enter_context(self._socket).settimeout(TIMEOUT)
@@ -133,7 +135,7 @@ class Worker:
         process = psutil.Process(self.pid)
         if memory is None:
             memory = process.memory_info().rss + psutil.virtual_memory().available * 4 // 5
-        step, timeout, last_message = "Starting the worker", TIMEOUT, time.monotonic()
+        self._step, timeout, last_message = "Starting the worker", TIMEOUT, time.monotonic()
         asked_to_stop = None
         with selectors.DefaultSelector() as selector:
             selector.register(self._socket, selectors.EVENT_READ)
@@ -144,7 +146,7 @@ class Worker:
                 if selector.select(_POLL / 4):
                     kind, value = receive(self._socket)
                     if kind == "step":
-                        step, timeout = value
+                        self._step, timeout = value
                     elif kind == "report":
                         report(value)
                     else:
@@ -155,12 +157,15 @@ class Worker:
                 if asked_to_stop is not None and now > asked_to_stop + GRACE:
                     raise Fault("cancelled", "Stopped before it finished.")
                 if now > last_message + timeout:
-                    raise Fault("timeout", f"{step} took over {timeout:.3g} s and was stopped.")
+                    raise Fault(
+                        "timeout", f"{self._step} took over {timeout:.3g} s and was stopped."
+                    )
                 if now > last_message + _POLL and process.memory_info().rss > memory:
                     raise Fault(
                         "crashed",
-                        f"{step} took over {memory / 2**20:,.0f} MiB of memory and was stopped. "
-                        "Compute large stages inside their consumers, or try smaller sizes.",
+                        f"{self._step} took over {memory / 2**20:,.0f} MiB of memory and was "
+                        "stopped. Compute large stages inside their consumers, or try smaller "
+                        "sizes.",
                     )
 
     def _cause_of_death(self, error: Exception) -> str:
@@ -175,6 +180,8 @@ class Worker:
             cause = f"The worker process crashed: {signal.strsignal(-code)}."
         else:
             cause = "The worker process ended."
+        if self._step == HALIDE_COMPILING:
+            cause += " Halide was compiling this schedule, so try another, or loopc's code."
         self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 600))
         return f"{cause}\n{self._errors.read().decode(errors='replace')}".strip()
 

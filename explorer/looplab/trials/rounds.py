@@ -5,14 +5,15 @@ left late in a search, so a candidate wins only in a paired timing, where `loopc
 two in turns. The constants here only decide how long to spend on a candidate.
 """
 
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-import loopc
 from loopc import Comparison, HalideError, Schedule
 from looplab.trials import tasks
+from looplab.trials.cases import combined, with_timings
 from looplab.trials.process import Fault
 from looplab.trials.runner import TrialRunner
 from looplab.trials.trial import Trial, TrialContext
@@ -87,21 +88,25 @@ def run_round(runner: TrialRunner, round_: Round, cancelled: Callable[[], bool])
     if round_.checked is not None:
         trial = repeated(round_.checked)
     else:
-        limit = None if thorough else max(20 * round_.leader_seconds, 2.0)
+        # The mean time of several cases sets no limit for the largest.
+        limit = None if thorough or runner.problem.cases else max(20 * round_.leader_seconds, 2.0)
         trial = runner.run(schedule, seconds=seconds, limit=limit, cancelled=cancelled)
     if trial.timing is None:
         return Outcome(trial)
     try:
         if not thorough:
-            leader_now = runner.call(tasks.median, leader, seconds, cancelled=cancelled)
+            medians = runner.call_in_each_case(tasks.median, leader, seconds, cancelled=cancelled)
+            leader_now = statistics.geometric_mean(medians)
             if min(trial.timing.samples) > _HOPELESS * leader_now:
                 return Outcome(trial, trial.timing.median / leader_now)
-        paired = runner.call(_paired_timing, leader, schedule, thorough, cancelled=cancelled)
+        pairing = leader, schedule, thorough
+        each = runner.call_in_each_case(_paired_timing, *pairing, cancelled=cancelled)
     except (Fault, HalideError) as fault:
         status = fault.status if isinstance(fault, Fault) else "untimed"
         return Outcome(replace(trial, status=status, message=str(fault), timing=None))
+    paired = combined(each)
     if round_.checked is not None or len(paired.b.samples) >= len(trial.timing.samples):
-        trial = replace(trial, timing=paired.b)
+        trial = with_timings(trial, [comparison.b for comparison in each])
     return Outcome(trial, paired.ratio, paired)
 
 
@@ -115,7 +120,7 @@ def _paired_timing(
 ) -> Comparison:
     a, b = state.runnable(leader), state.runnable(candidate)
     if not thorough:
-        found = loopc.compare(a, b, seconds=_SHORT_PAIRING, checkpoint=state.checkpoint)
+        found = state.paired(a, b, _SHORT_PAIRING)
         if found.verdict != "unknown" or found.ratio > _PROMISING:
             return found
-    return loopc.compare(a, b, seconds=LONG_PAIRING, checkpoint=state.checkpoint)
+    return state.paired(a, b, LONG_PAIRING)

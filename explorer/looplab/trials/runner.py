@@ -7,12 +7,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 from loopc import HalideError, Plan, Schedule
+from loopc._tooling.types import RefusedByHalide
 from looplab.trials import tasks
+from looplab.trials.cases import with_timings
 from looplab.trials.channel import Shared, share
 from looplab.trials.problem import Problem
 from looplab.trials.process import SPARE, Fault, Worker, fault_of
 from looplab.trials.tasks import Reference
-from looplab.trials.trial import Trial, pack
+from looplab.trials.trial import Status, Trial, pack
 
 
 def never() -> bool:
@@ -28,7 +30,7 @@ class TrialRunner:
 
     No failure of generated code, the compiler or the system raises from `run`: it comes back as a
     trial's status, with its cause. The inputs and the reference output are kept on this side, so a
-    worker that is lost takes nothing with it.
+    worker that is lost takes nothing with it. Each further case has a runner of its own.
     """
 
     def __init__(self, problem: Problem, *, memory: int | None = None) -> None:
@@ -38,6 +40,7 @@ class TrialRunner:
         self._inputs: Shared | None = None
         self._workers: list[Worker] = []  # none or one, in a list that the finalizer can see
         self._token = object()  # stands for the problem, to tell whether a worker has loaded it
+        self._cases = [TrialRunner(case, memory=memory) for case in problem.cases]
         weakref.finalize(self, _release, self._workers)
 
     def __enter__(self) -> Self:
@@ -52,6 +55,8 @@ class TrialRunner:
 
     def close(self) -> None:
         """End the worker and free the shared memory. A later trial would set them up again."""
+        for runner in self._cases:
+            runner.close()
         _release(self._workers)
         self.reference = self._inputs = None
 
@@ -60,11 +65,13 @@ class TrialRunner:
         if problem is not self.problem:
             self.problem, self._token = problem, object()
             self.reference = self._inputs = None
+            self._cases = [TrialRunner(case, memory=self.memory) for case in problem.cases]
 
     def start(self) -> None:
         """Have a worker starting, without waiting for it. If none can, the next task says why."""
         with contextlib.suppress(OSError):
-            self._worker()
+            for runner in (self, *self._cases):
+                runner._worker()
 
     def _worker(self) -> Worker:
         if self._workers and not self._workers[0].alive:
@@ -89,6 +96,29 @@ class TrialRunner:
         `report` gets the name of each step, and then the trial with a first rough time. If it is
         `cancelled` after that, that time is kept, and `details` marks it as "rough".
         """
+        trial = self._run(schedule, seconds, limit, cancelled, report)
+        if not self._cases or trial.timing is None:
+            return trial
+        timings = [trial.timing]
+        for runner, text in zip(self._cases, trial.context.cases, strict=True):
+            own = runner._run(trial.schedule, seconds, limit, cancelled, ignore)
+            if own.timing is None:
+                failure = f"In the case {text}: {own.message}"
+                return replace(trial, status=own.status, message=failure, timing=None)
+            timings.append(own.timing)
+            trial = replace(trial, details={**trial.details, **own.details})
+            if (own.error or 0) > (trial.error or 0):
+                trial = replace(trial, error=own.error, message=own.message)
+        return with_timings(trial, timings)
+
+    def _run(
+        self,
+        schedule: Plan | Schedule | str | None,
+        seconds: float | None,
+        limit: float | None,
+        cancelled: Callable[[], bool],
+        report: Callable[[Trial | str], None],
+    ) -> Trial:
         problem = self.problem
         try:
             plan = schedule if isinstance(schedule, Plan) else problem.lower(schedule)
@@ -121,7 +151,8 @@ class TrialRunner:
             else:
                 trial = replace(trial, status=fault.status, message=fault.message, timing=None)
         except HalideError as error:
-            trial = replace(trial, status="untimed", message=str(error), timing=None)
+            status: Status = "illegal" if isinstance(error, RefusedByHalide) else "untimed"
+            trial = replace(trial, status=status, message=str(error), timing=None)
         except Exception as error:
             trial = replace(trial, status="crashed", message=str(fault_of(error)), timing=None)
         if not packed and not cancelled():
@@ -137,6 +168,11 @@ class TrialRunner:
             report(tasks.PREPARING)
             self.reference = self.call(tasks.make_reference, cancelled=cancelled)
         return self.reference
+
+    def call_in_each_case(
+        self, task: Callable[..., Any], *arguments: Any, cancelled: Callable[[], bool]
+    ) -> list[Any]:
+        return [r.call(task, *arguments, cancelled=cancelled) for r in (self, *self._cases)]
 
     def call(
         self,
@@ -160,7 +196,9 @@ class TrialRunner:
         watch: dict[str, Any] = {"cancelled": cancelled, "report": report, "memory": self.memory}
         if worker.loaded is not self._token:
             bare = self.problem.with_arrays([None] * len(self._inputs.arrays))  # not to be pickled
-            worker.call(tasks.load, (bare, self._inputs, self.reference), **watch)
+            worker.call(
+                tasks.load, (replace(bare, cases=()), self._inputs, self.reference), **watch
+            )
             worker.loaded = self._token
         result = worker.call(task, arguments, **watch)
         SPARE.keep(self._workers)

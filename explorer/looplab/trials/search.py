@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from loopc import Comparison, HalideError, Schedule, _tooling
 from loopc._tooling.types import Candidate
 from looplab.trials.best import fastest, pairing_details
+from looplab.trials.cases import MEDIANS
 from looplab.trials.problem import Problem
 from looplab.trials.result import SearchResult, chained, swapped
 from looplab.trials.rounds import LONG_PAIRING, Executor, Outcome, Round, repeated
@@ -127,7 +128,8 @@ class Search:
         def late(closing_rounds: int) -> bool:
             """Whether only the time for this many of the closing rounds is left."""
             one_run = median(self.leader.trial) if self.leader and self.leader.trial else 0.0
-            each = min(most_reserved / (_RUNNERS_UP + 1), max(LONG_PAIRING, 18 * one_run) + 0.15)
+            pairings = (max(LONG_PAIRING, 18 * one_run) + 0.15) * (1 + len(self.problem.cases))
+            each = min(most_reserved / (_RUNNERS_UP + 1), pairings)
             spent = time.monotonic() > deadline - closing_rounds * each
             return cancelled() or (spent and bool(self.leader or self._failures > 2))
 
@@ -207,7 +209,8 @@ class Search:
         if schedule in self.entries or not self.moves.problem.pins.hold_in(schedule):
             return None
         try:
-            cycles = _tooling.estimate(self.problem.lower(schedule)).time
+            plans = [case.lower(schedule) for case in (self.problem, *self.problem.cases)]
+            cycles = math.prod(_tooling.estimate(plan).time ** (1 / len(plans)) for plan in plans)
         except HalideError:
             return None
         entry = self.entries[schedule] = SearchEntry(candidate, cycles**_DAMPING)
@@ -218,7 +221,7 @@ class Search:
         if self._first:
             return self._first.pop(0)
         if self.leader is None:
-            return None
+            return self._last_resort()
 
         def checkpoint() -> None:
             if cancelled():
@@ -237,6 +240,16 @@ class Search:
             if self._waiting:
                 return self._pop_best_estimate()
         return None
+
+    def _last_resort(self) -> SearchEntry | None:
+        """The plain schedule, for when Halide, another case or `any_size` rules out the starts."""
+        problem = self.problem
+        if not (problem.any_size or problem.cases) or self.executor.running:
+            return None
+        try:
+            return self._add_candidate(Candidate(self.moves.with_pins(problem.plain().schedule)))
+        except HalideError:
+            return None
 
     def _proposal(self, leader: SearchEntry) -> Candidate | None:
         random = self.moves.random
@@ -314,6 +327,8 @@ class Search:
         self, entry: SearchEntry, trial: Trial, rival: SearchEntry | None, *, leads: bool
     ) -> None:
         details: dict[str, object] = {"recipe": entry.candidate.recipe}
+        if MEDIANS in trial.details:
+            details[MEDIANS] = trial.details[MEDIANS]
         if rival and rival.trial:
             details |= pairing_details(rival.trial, won=leads)
         if entry.trial is None:

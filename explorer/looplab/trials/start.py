@@ -26,7 +26,7 @@ def starting_plan(problem: Problem, schedule: Schedule | str | None) -> tuple[Pl
         if work < max(_NEGLIGIBLE, _MOST_WASTE * least):
             return plan, ""
         reason = f"it would do {work / least:,.0f} times the work that it needs"
-    return problem.plain(), (
+    return problem.lower(problem.plain().schedule), (
         f"This pipeline has no schedule, and with every stage inlined {reason}. "
         "It starts with its stages computed at root instead."
     )

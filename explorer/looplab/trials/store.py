@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from loopc import HalideError, Timing
-from looplab.trials.trial import Status, Trial, TrialContext
+from looplab.trials.trial import Backend, Status, Trial, TrialContext
 
-VERSION = 1
+VERSION = 2
 OPENING_WAIT = 10.0  # seconds
 _APPLICATION = int.from_bytes(b"LOOP")
 _SCHEMA = (
@@ -48,9 +48,27 @@ _SCHEMA = (
     )""",
     "CREATE INDEX trials_by_revision ON trials (revision)",
     f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {VERSION}",
+    "PRAGMA user_version = 1",
 )
-_CONTEXT = ("algorithm", "sizes", "inputs", "parameters", "target", "cores", "machine")
+#: A file moves to format 2 with the first trial that needs it. Until then older releases can share
+#: it, and from then on they refuse it, rather than take Halide's times for loopc's.
+_MIGRATION = (
+    "ALTER TABLE trials ADD COLUMN backend TEXT NOT NULL DEFAULT 'loopc'",
+    "ALTER TABLE trials ADD COLUMN any_size INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE trials ADD COLUMN cases TEXT NOT NULL DEFAULT '[]'",
+    "PRAGMA user_version = 2",
+)
+_IN_FORMAT_1 = {"backend": "loopc", "any_size": 0, "cases": "[]"}
+_CONTEXT = (
+    "algorithm",
+    "sizes",
+    "inputs",
+    "parameters",
+    "target",
+    "cores",
+    "machine",
+    *_IN_FORMAT_1,
+)
 #: The columns that hold the Trial's attribute of the same name, as it is.
 _PLAIN = ("created", "origin", "name", "status", "message", "error")
 _TIMING = ("median", "low", "high", "noisy")
@@ -96,6 +114,11 @@ def insert(path: Path, trial: Trial, since: int, wait: float) -> tuple[list[Tria
     with _opened(path, "rwc", wait, "IMMEDIATE") as database:
         if _blank(database):
             for statement in _SCHEMA:
+                database.execute(statement)
+        if all(row[column] == value for column, value in _IN_FORMAT_1.items()):
+            row = {column: value for column, value in row.items() if column not in _IN_FORMAT_1}
+        elif database.execute("PRAGMA user_version").fetchone()[0] < 2:
+            for statement in _MIGRATION:
                 database.execute(statement)
         columns, values = ", ".join(row), ", ".join(f":{column}" for column in row)
         statement = f"INSERT INTO trials (revision, {columns}) VALUES ({_NEXT_REVISION}, {values})"
@@ -170,22 +193,26 @@ def _row(trial: Trial) -> dict[str, Any]:
     return {
         **{column: getattr(trial, column) for column in (*_PLAIN, "starred")},
         **{column: timing and getattr(timing, column) for column in _TIMING},
-        **{column: getattr(context, column) for column in _CONTEXT},  # three as JSON, below
+        **{column: getattr(context, column) for column in _CONTEXT},  # four as JSON, below
         "schedule": trial.text,
         "samples": timing and json.dumps(list(timing.samples)),
         "sizes": json.dumps(context.sizes),
         "inputs": json.dumps(dict(context.inputs)),
         "parameters": json.dumps(dict(context.parameters)),
+        "cases": json.dumps(context.cases),
         "details": json.dumps(dict(trial.details)),
         "features": trial._packed_features,
     }
 
 
-def _trial(row: sqlite3.Row) -> Trial:
+def _trial(stored: sqlite3.Row) -> Trial:
+    row: dict[str, Any] = _IN_FORMAT_1 | dict(stored)
     if wrong := [c for c, type_ in _TYPES.items() if not isinstance(row[c], type_)]:
         raise TypeError(f"its {wrong[0]} has the wrong type")
     if row["status"] not in get_args(Status):
         raise ValueError(f"its status is {row['status']!r}")
+    if row["backend"] not in get_args(Backend):
+        raise ValueError(f"its backend is {row['backend']!r}")
     timing = None
     if row["median"] is not None:
         seconds = {column: float(row[column]) for column in ("median", "low", "high")}
@@ -207,7 +234,16 @@ def _trial(row: sqlite3.Row) -> Trial:
 
 @functools.lru_cache(maxsize=64)
 def _context(
-    algorithm: str, sizes: str, inputs: str, parameters: str, target: str, cores: int, machine: str
+    algorithm: str,
+    sizes: str,
+    inputs: str,
+    parameters: str,
+    target: str,
+    cores: int,
+    machine: str,
+    backend: Backend,
+    any_size: int,
+    cases: str,
 ) -> TrialContext:
     return TrialContext(
         algorithm,
@@ -217,4 +253,7 @@ def _context(
         target,
         cores,
         machine,
+        backend,
+        bool(any_size),
+        tuple(map(str, json.loads(cases))),
     )

@@ -1,25 +1,30 @@
 """What runs in the worker process. A task is a function that takes the WorkerState first."""
 
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import loopc
 from loopc import Comparison, HalideError, Kernel, Schedule, Timing, _tooling
-from loopc._tooling.types import Order, Pressure, RaceError
+from loopc._tooling.types import AnyKernel, Order, Pressure, RaceError
 from looplab.trials.channel import Shared, share
-from looplab.trials.checking import Arrays, difference
+from looplab.trials.checking import Arrays, Difference, difference, share_beyond
 from looplab.trials.problem import Problem
-from looplab.trials.process import TIMEOUT, Fault
+from looplab.trials.process import HALIDE_COMPILING, TIMEOUT, Fault
+from looplab.trials.trial import Backend
 
 PREPARING, COMPILING, CHECKING, TIMING = "preparing", "compiling", "checking", "timing"
 
 _PLAIN_TIMEOUT = 600.0
 _FIRST_TIMING = 0.012  # seconds of timing before the user sees a number
 _KEPT_KERNELS = 4
+#: Halide contracts and approximates floats otherwise. Where a float decides a branch or an index,
+#: that moves a few values far. So this share of them may have more than this error.
+_HALIDE_OUTLIERS, _HALIDE_ERROR = 0.01, 1e-3
 _EMULATED = "Right under emulation, and free of races. With no GPU to run it on, it has no time."
 
 
@@ -42,7 +47,7 @@ class WorkerState:
         self.interruptible = False  # whether a checkpoint may come between any two lines
         self.reference: Reference | None = None
         self.exact: Arrays | None = None  # from a run with float64 sums
-        self.kernels: dict[Schedule, Kernel] = {}
+        self.kernels: dict[tuple[Backend, Schedule], AnyKernel] = {}
 
     def warm_up(self) -> None:
         """Load LLVM and the runtime now, so that the first trial does not."""
@@ -70,21 +75,33 @@ class WorkerState:
         slowdown = 6 if emulated or self.problem.emulated else 1
         self.begin("One run", limit or max(10.0, 20 * plain) * slowdown)
 
-    def kernel(self, schedule: Schedule) -> Kernel:
-        if (kernel := self.kernels.pop(schedule, None)) is None:
+    def kernel(self, schedule: Schedule, backend: Backend | None = None) -> AnyKernel:
+        """By default from the compiler whose code the problem times."""
+        problem, key = self.problem, (backend or self.problem.backend, schedule)
+        if (kernel := self.kernels.pop(key, None)) is None and key[0] == "halide":
+            self.begin(HALIDE_COMPILING, 6 * TIMEOUT)
+            kernel = problem.halide_kernel(schedule, self.checkpoint)
+        elif kernel is None:
             self.begin("Compiling")
-            plan = self.problem.lower(schedule)
-            kernel = plan.compile(emulate=self.problem.emulated, checkpoint=self.checkpoint)
-        self.kernels = dict([*self.kernels.items(), (schedule, kernel)][-_KEPT_KERNELS:])
+            plan = problem.lower(schedule)
+            kernel = plan.compile(emulate=problem.emulated, checkpoint=self.checkpoint)
+        self.kernels = dict([*self.kernels.items(), (key, kernel)][-_KEPT_KERNELS:])
         return kernel
 
-    def runnable(self, schedule: Schedule) -> Kernel:
+    def own_kernel(self, schedule: Schedule) -> Kernel:
+        """loopc's, which alone can be listed and profiled."""
+        return cast(Kernel, self.kernel(schedule, "loopc"))
+
+    def runnable(self, schedule: Schedule, backend: Backend | None = None) -> AnyKernel:
         """The kernel, with the timeout for one run in force."""
         if self.problem.why_not_run:
             raise HalideError(self.problem.why_not_run)
-        kernel = self.kernel(schedule)
+        kernel = self.kernel(schedule, backend)
         self.begin_running()
         return kernel
+
+    def paired(self, a: AnyKernel, b: AnyKernel, seconds: float = 1.0) -> Comparison:
+        return _tooling.rank([a, b], seconds, self.checkpoint, against_first=True)[1]
 
 
 def load(state: WorkerState, problem: Problem, inputs: Shared, reference: Reference | None) -> None:
@@ -122,7 +139,7 @@ def try_schedule(
     del outputs
     if state.problem.emulated:
         state.begin("Compiling for the GPU", 4 * TIMEOUT)
-        details = _gpu_details(kernel)
+        details = _gpu_details(state.own_kernel(schedule))
         return fields | {"status": "untimed", "message": _EMULATED, "details": details}
     state.report(TIMING)
     state.begin_running(limit)
@@ -151,9 +168,10 @@ def check_outputs(state: WorkerState, outputs: Arrays, reassociated: bool) -> di
         rounding = 1e-4 if wide else 1e-10
         serial = difference(plain, state.exact).error
         against, allowed = "a float64 run's", max(rounding, 4 * serial if serial < np.inf else 0)
-        found = difference(outputs, state.exact)
-    else:
-        found = difference(outputs, plain)
+    expected = state.exact if reassociated and state.exact else plain
+    found = difference(outputs, expected)
+    if tolerance is None and state.problem.backend == "halide" and state.problem.has_floats:
+        return _check_halides_floats(outputs, expected, found, against, allowed)
     if tolerance is not None:
         right = found.error <= tolerance
     else:
@@ -170,8 +188,27 @@ def check_outputs(state: WorkerState, outputs: Arrays, reassociated: bool) -> di
     return {"status": "wrong", "error": found.error, "message": message}
 
 
+def _check_halides_floats(
+    outputs: Arrays, expected: Arrays, found: Difference, against: str, allowed: float
+) -> dict[str, Any]:
+    if not found.count:
+        return {"status": "ok", "error": 0.0, "message": ""}
+    allowed = max(allowed, _HALIDE_ERROR)
+    share = share_beyond(outputs, expected, allowed)
+    message = (
+        f"Halide rounds floats otherwise. Its output differs from {against} in {found.count:,} "
+        f"values, by up to {found.error:.1e} of the largest: {found.example}. {share:.2%} differ "
+        f"by over {allowed:.0e} (and integers by over 1), where {_HALIDE_OUTLIERS:.0%} may"
+    )
+    if share <= _HALIDE_OUTLIERS:
+        return {"status": "ok", "error": found.error, "message": f"{message}."}
+    message += ", so it was not timed. If that difference is acceptable, pass a `tolerance`."
+    return {"status": "wrong", "error": found.error, "message": message}
+
+
 def profile(state: WorkerState, schedule: Schedule) -> Any:
-    return state.runnable(schedule).profile(seconds=0.15, checkpoint=state.checkpoint)
+    state.runnable(schedule, "loopc")
+    return state.own_kernel(schedule).profile(seconds=0.15, checkpoint=state.checkpoint)
 
 
 def median(state: WorkerState, schedule: Schedule, seconds: float) -> float:
@@ -179,7 +216,16 @@ def median(state: WorkerState, schedule: Schedule, seconds: float) -> float:
 
 
 def compare(state: WorkerState, a: Schedule, b: Schedule) -> Comparison:
-    return loopc.compare(state.runnable(a), state.runnable(b), checkpoint=state.checkpoint)
+    return state.paired(state.runnable(a), state.runnable(b))
+
+
+def both_compilers(state: WorkerState, schedule: Schedule) -> tuple[Comparison, Difference, int]:
+    """Halide's time and output against loopc's, and how many values the outputs have."""
+    state.problem.check_halide()
+    ours, theirs = state.runnable(schedule, "loopc"), state.runnable(schedule, "halide")
+    outputs = _run(ours)[0]
+    found = difference(_run(theirs)[0], outputs)
+    return state.paired(ours, theirs), found, sum(output.size for output in outputs)
 
 
 def rank(state: WorkerState, schedules: list[Schedule], seconds: float) -> list[Comparison]:
@@ -193,9 +239,20 @@ def rank(state: WorkerState, schedules: list[Schedule], seconds: float) -> list[
 
 def listing(state: WorkerState, schedule: Schedule, kind: str) -> str:
     """`kind` is "llvm_ir" or "assembly"."""
-    kernel = state.kernel(schedule)
+    kernel = state.own_kernel(schedule)
     state.begin("Listing the code", 4 * TIMEOUT)
     return str(getattr(kernel, kind))
+
+
+def build(
+    state: WorkerState, schedule: Schedule, name: str, arguments: tuple[str, ...], shared: bool
+) -> dict[str, bytes]:
+    """The files of a library for any size, by name."""
+    state.begin("Building", 4 * TIMEOUT)
+    plan = state.problem.lower(schedule, any_size=True)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = plan.build(folder, name, arguments=arguments, shared=shared)
+        return {path.name: path.read_bytes() for path in paths}
 
 
 def advice(state: WorkerState, schedule: Schedule) -> Any:
@@ -203,21 +260,21 @@ def advice(state: WorkerState, schedule: Schedule) -> Any:
     state.begin("Finding advice")
     state.interruptible = True  # it runs no generated code and holds no lock
     try:
-        return state.problem.lower(schedule).advice
+        return state.problem.lower(schedule, any_size=False).advice
     finally:
         state.interruptible = False
 
 
 def resources(state: WorkerState, schedule: Schedule) -> list[tuple[Any, Pressure | None]]:
     """Each launch on a GPU, with its curve of live registers if it has one."""
-    kernel = state.kernel(schedule)
+    kernel = state.own_kernel(schedule)
     state.begin("Compiling for the GPU", 4 * TIMEOUT)
     return [(launch, launch.pressure) for launch in kernel.resources]
 
 
 def order(state: WorkerState, schedule: Schedule, focus: str | None = None) -> Order:
     state.begin("Tracing")
-    return _tooling.evaluation_order(state.problem.lower(schedule), focus=focus)
+    return _tooling.evaluation_order(state.problem.lower(schedule, any_size=False), focus=focus)
 
 
 def _look_for_races(state: WorkerState, schedule: Schedule, limit: float | None) -> None:
@@ -229,7 +286,7 @@ def _look_for_races(state: WorkerState, schedule: Schedule, limit: float | None)
         emulated()
 
 
-def _run(kernel: Kernel) -> tuple[Arrays, float]:
+def _run(kernel: AnyKernel) -> tuple[Arrays, float]:
     start = time.perf_counter()
     result = kernel()
     return result if isinstance(result, tuple) else (result,), time.perf_counter() - start

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from loopc import Schedule, ScheduleFeatures, Timing
 
 Status = Literal["ok", "illegal", "wrong", "crashed", "timeout", "cancelled", "untimed"]
+Backend = Literal["loopc", "halide"]
 
 #: For each output, the (min, extent) of each dimension.
 Regions = tuple[tuple[tuple[int, int], ...], ...]
@@ -28,6 +29,9 @@ class TrialContext:
     target: str
     cores: int
     machine: str
+    backend: Backend = "loopc"  # whose code was timed
+    any_size: bool = False  # whether that code serves every size, as Halide's always does
+    cases: tuple[str, ...] = ()  # the further sizes and inputs that a time is the mean over
 
     @cached_property
     def parameter_texts(self) -> dict[str, str]:
@@ -37,7 +41,8 @@ class TrialContext:
     @cached_property
     def _identity(self) -> tuple[Any, ...]:
         setup = self.sizes, self.inputs, *self.parameter_texts.items()
-        return self.algorithm, self.target, self.cores, self.machine, setup
+        code = self.backend, self.any_size
+        return self.algorithm, self.target, self.cores, self.machine, setup, code, self.cases
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TrialContext) and self._identity == other._identity

@@ -6,7 +6,7 @@ import numbers
 import os
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from loopc import HalideError, Schedule, Target
@@ -18,7 +18,7 @@ from looplab.trials.result import SearchResult
 from looplab.trials.rounds import Executor, LocalExecutor
 from looplab.trials.runner import TrialRunner, never
 from looplab.trials.search import Search
-from looplab.trials.trial import Trial, median
+from looplab.trials.trial import Backend, Trial, median
 
 _BAR = "tuning {bar} {n:.0f} of {total:.0f} s{postfix}"
 
@@ -37,17 +37,31 @@ def tune(
     inputs: Mapping[str, Any] | None = None,
     target: Target | str = "host",
     cores: int | None = None,
+    backend: Backend = "loopc",
+    any_size: bool = False,
+    cases: Iterable[tuple[Any, Mapping[str, Any] | None]] | None = None,
 ) -> History:
     """Search for a fast schedule by measurement, for `seconds` or until interrupted.
 
     It starts from `autoschedule`'s answer and from `schedule`, and the Funcs that `pinned` names
     keep exactly its directives. The result's `best` is the winner. Trials already in `history` are
     built on, and `executor` is a Dask client whose workers do the measuring.
+
+    `backend` and `any_size` say which code is timed, as for `explore`. `cases` are further
+    `(sizes, inputs)` pairs: each is checked, and a trial's time is the geometric mean over all.
     """
     began = time.monotonic()
     check_seconds(seconds)
     problem = make_problem(
-        out, sizes, inputs=inputs, target=target, cores=cores, tolerance=tolerance
+        out,
+        sizes,
+        inputs=inputs,
+        target=target,
+        cores=cores,
+        tolerance=tolerance,
+        backend=backend,
+        any_size=any_size,
+        cases=cases,
     )
     trials = history if isinstance(history, History) else History(history)
     result = run_search(problem, trials, began, seconds, schedule, pinned, executor, progress)

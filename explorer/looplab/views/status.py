@@ -16,6 +16,7 @@ from looplab.views.view import View
 
 _STEPS = {"preparing": "running the plain schedule once, to check against"}
 _FAILURES = {
+    "illegal": "refused by Halide",  # what loopc refuses is never put on show
     "wrong": "wrong output",
     "crashed": "crashed",
     "timeout": "too slow",
@@ -67,6 +68,8 @@ def setup_line(problem: Problem) -> str:
         "1 thread, so parallel cannot help" if problem.cores == 1 else f"{problem.cores} threads"
     )
     parts.append(escape(units.target(problem.target)) + f", {threads}" * (not problem.target.gpu))
+    if problem.any_size:
+        parts.append(f"timing {escape(units.code(problem.backend, True))}")
     if problem.seeded:
         parts.append(f"{escape(', '.join(problem.seeded))} filled with seeded noise")
     return f'<div class="ll-subject">{" · ".join(parts)}</div>'

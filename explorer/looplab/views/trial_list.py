@@ -46,9 +46,12 @@ def setup_words(context: TrialContext, here: TrialContext) -> str:
         "target": f"{units.target(name)} {options}".strip(),
         "cores": f"{context.cores} thread{'s' * (context.cores > 1)}",
         "machine": context.machine,
+        "backend": units.code(context.backend, context.any_size),
+        "any_size": units.code(context.backend, context.any_size),
+        "cases": f"mean of {len(context.cases) + 1} cases",
     }
     differing = (w for part, w in words.items() if getattr(context, part) != getattr(here, part))
-    return " · ".join(filter(None, differing))
+    return " · ".join(filter(None, dict.fromkeys(differing)))
 
 
 def _row(trial: Trial, here: TrialContext, best: Trial | None, current: bool) -> tuple[str, ...]:

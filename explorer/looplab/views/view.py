@@ -57,6 +57,16 @@ def hint(text: str) -> str:
     return f'<p class="ll-hint">{escape(text)}</p>'
 
 
+def warning(text: str) -> str:
+    return f'<p class="ll-hint ll-outdated">{escape(text)}</p>'
+
+
+def not_halides(backend: str, what: str) -> str:
+    """For a view of loopc's code, while the times on show are Halide's."""
+    text = f"This is {what}. The trials time Halide's, which differs."
+    return warning(text) if backend == "halide" else ""
+
+
 def empty(text: str) -> View:
     """For a view that has nothing to show yet."""
     return View(f'<p class="ll-empty">{escape(text)}</p>')

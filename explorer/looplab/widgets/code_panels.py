@@ -5,13 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from loopc import HalideError, Schedule, _tooling
-from looplab.session import Changed, Session
+from looplab import units
+from looplab.session import Changed, JobState, Session, SessionJob
 from looplab.session.text import without_header
 from looplab.trials import tasks
 from looplab.views import controls
 from looplab.views.code import code
 from looplab.views.picture import pictures
-from looplab.views.view import View, empty
+from looplab.views.shipping import both_compilers, working
+from looplab.views.view import View, empty, hint, not_halides
 from looplab.widgets.panel import Panel
 from looplab.widgets.surfaces import ControlEvent
 
@@ -39,7 +41,8 @@ class CodePanel(Panel):
         return self._draw(kind, text)
 
     def bar_html(self) -> str:
-        return controls.row(self.choice("listing", _LISTINGS), css="ll-formats")
+        note = not_halides(self.session.problem.backend, "loopc's code")
+        return note + controls.row(self.choice("listing", _LISTINGS), css="ll-formats")
 
     def on_choose(self, event: ControlEvent) -> None:
         self._answered = None  # of another listing
@@ -50,7 +53,7 @@ class CodePanel(Panel):
 
     def _draw(self, kind: str, text: str) -> View:
         language, suffix = _LISTINGS[kind]
-        self.file = f"{_stem(self.session)}.{suffix}", text
+        self.file = f"{file_stem(self.session)}.{suffix}", text
         return code(text, language)
 
 
@@ -61,29 +64,67 @@ class ExportPanel(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.replaceable: set[Path] = set()  # files that were loaded, saved or warned of here
-        self.chosen["path"] = f"{_stem(session)}.sched"
+        self.chosen["path"] = f"{file_stem(session)}.sched"
+        self._compared: object = None  # the schedule and context that both compilers are to time
+        self._comparison: SessionJob | None = None
 
     def cache_key(self) -> object:
-        return self.session.plan, self.session.steps.now.text
+        step, job = self.session.steps.now, self._comparison
+        return self.session.plan, step.text, self._compared, job, job and job.state
 
     def view(self) -> View:
+        self._comparison = None
+        if self._compared == self.session.steps.now.key:
+            self._comparison = self.ask(tasks.both_compilers, self.session.schedule)
+        else:
+            self._compared = None  # coming back to a schedule must not start Halide unasked
         return code(self._text(), "cpp" if self._format == "cpp" else "python")
 
     def bar_html(self) -> str:
         whole = controls.checkbox("with the algorithm", "set", "whole", self._whole)
-        return controls.row(
-            controls.field("Schedule file", "set", "path", self.chosen["path"], css="ll-grow"),
-            controls.button("Load", "load", title="Try the schedule in this file"),
-            controls.button("Save", "save", title="Write the schedule to this file"),
-        ) + controls.row(
-            self.choice("format", _FORMATS),
-            whole if self._format in ("loopc", "halide") else "",
-            css="ll-wrap ll-formats",
+        return (
+            controls.row(
+                controls.field("Schedule file", "set", "path", self.chosen["path"], css="ll-grow"),
+                controls.button("Load", "load", title="Try the schedule in this file"),
+                controls.button("Save", "save", title="Write the schedule to this file"),
+            )
+            + self._comparison_html()
+            + controls.row(
+                self.choice("format", _FORMATS),
+                whole if self._format in ("loopc", "halide") else "",
+                css="ll-wrap ll-formats",
+            )
         )
+
+    def _comparison_html(self) -> str:
+        job, problem = self._comparison, self.session.problem
+        if problem.target.gpu is not None:
+            return ""
+        about = "Have Halide compile this export, and run it in turns with loopc's code"
+        why_not = problem.why_not_run or "They are being timed." * bool(job and job.pending)
+        start = controls.button("Time both compilers", "compare", title=about, why_not=why_not)
+        if job is None:
+            said = ""
+        elif job.state is JobState.DONE:
+            own = units.code("loopc", problem.any_size and problem.backend == "loopc")
+            said = both_compilers(own, *job.result)
+        else:
+            said = (
+                working("Compiling with Halide, and timing…") if job.pending else hint(job.reason)
+            )
+        return controls.row(start, said)
+
+    def on_compare(self, event: ControlEvent) -> None:
+        session, job = self.session, self._comparison
+        if job is None or not job.pending:
+            session.problem.check_halide()
+            session.remeasure(tasks.both_compilers)
+            self._compared, self._comparison = session.steps.now.key, None
+            self.refresh()
 
     def on_download(self, event: ControlEvent) -> None:
         ending = {"": ".sched", "cpp": "_schedule.h"}.get(self._format, "_schedule.py")
-        self.pane.download(_stem(self.session) + ending, self._text())
+        self.pane.download(file_stem(self.session) + ending, self._text())
 
     def on_load(self, event: ControlEvent) -> None:
         path = self._path
@@ -150,6 +191,6 @@ class OutputPanel(Panel):
         return pictures(dict(zip(names, reference.outputs.arrays, strict=True)) | arrays)
 
 
-def _stem(session: Session) -> str:
+def file_stem(session: Session) -> str:
     name = session.problem.snapshot.algorithm.outputs[-1]
     return "".join(letter if letter.isalnum() else "_" for letter in name)

@@ -21,8 +21,8 @@ class Tool(NamedTuple):
 class HeaderPanel(Panel):
     follows = Changed.STATUS | Changed.JOBS | Changed.HISTORY
 
-    def __init__(self, session: Session, setup: Panel, export: Callable[[], None]) -> None:
-        self.setup, self.export = setup, export
+    def __init__(self, session: Session, setup: Panel, open_tab: Callable[[str], None]) -> None:
+        self.setup, self.open_tab = setup, open_tab
         super().__init__(session)
 
     def view(self) -> View:
@@ -81,8 +81,11 @@ class HeaderPanel(Panel):
                 lambda: automatic.tune(session),
                 automatic.why_no_tuning(session),
             ),
-            "Setup": Tool("Sizes, target, threads and Params", self._toggle_setup),
-            "Export": Tool("Get this schedule as code", self.export),
+            "Setup": Tool(
+                "Sizes, target, threads, Params and the code to time", self._toggle_setup
+            ),
+            "Build": Tool("Get this schedule as a library", lambda: self.open_tab("Build")),
+            "Export": Tool("Get this schedule as code", lambda: self.open_tab("Export")),
         }
 
     def _toggle_setup(self) -> None:

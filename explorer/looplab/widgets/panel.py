@@ -68,6 +68,10 @@ class Panel:
             self.refresh()
         (self.widget.remove_class if visible else self.widget.add_class)("ll-hidden")
 
+    def detach(self) -> None:
+        """Stop following the session, which then no longer keeps this alive."""
+        self.session.unlisten(self._on_change)
+
     def refresh(self) -> None:
         with self.session.lock:
             if (cache_key := (self.cache_key(), dict(self.chosen))) == self._cache_key:

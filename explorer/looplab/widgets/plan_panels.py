@@ -13,7 +13,7 @@ from looplab.views.features import against_time, by_stage, feature_table
 from looplab.views.graph import graph
 from looplab.views.nest import nest_view
 from looplab.views.profile import func_shares, profile_view
-from looplab.views.view import View, empty
+from looplab.views.view import View, empty, not_halides
 from looplab.widgets.panel import Panel
 from looplab.widgets.surfaces import ControlEvent
 
@@ -30,7 +30,8 @@ class GraphPanel(Panel):
     def view(self) -> View:
         session, shares = self.session, {}
         levels = [node.level for node in stage_graph(session.plan).values()]
-        if session.timed and sum(level not in ("input", "inline") for level in levels) > 1:
+        several = sum(level not in ("input", "inline") for level in levels) > 1
+        if session.timed and several and session.problem.backend == "loopc":
             job = self.ask(
                 tasks.profile, session.schedule, delay=_IDLE_DELAY, priority=Priority.BACKGROUND
             )
@@ -86,6 +87,9 @@ class ProfilePanel(Panel):
     @classmethod
     def applies(cls, session: Session) -> bool:
         return session.problem.target.gpu is None
+
+    def bar_html(self) -> str:
+        return not_halides(self.session.problem.backend, "a profile of loopc's code")
 
     def view(self) -> View:
         session = self.session

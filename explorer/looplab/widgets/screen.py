@@ -4,6 +4,7 @@ from loopc import HalideError
 from loopc._tooling.types import OrderError
 from looplab.session import Changed, Session
 from looplab.views.view import View
+from looplab.widgets.build_panel import BuildPanel
 from looplab.widgets.code_panels import CodePanel, ExportPanel, OutputPanel
 from looplab.widgets.gpu_panels import GpuPanel, GpuTimelinePanel
 from looplab.widgets.header import HeaderPanel, MessagePanel
@@ -40,6 +41,9 @@ TABS: list[type[Panel]] = [
     OutputPanel,
     TrialsPanel,
 ]
+
+#: The header has a button for each, so its tab is hidden until that is first pressed.
+WAYS_OUT: list[type[Panel]] = [BuildPanel, ExportPanel]
 
 #: The chart at the bottom is the first of these that applies.
 TIMELINES: list[type[Panel]] = [GpuTimelinePanel, TimelinePanel]
@@ -81,9 +85,9 @@ class Tabs(Panel):
     def view(self) -> View:
         session, error = self.session, self.session.error
         kinds = {kind.title: kind for kind in TABS if kind.applies(session)}
-        # The header has an Export button, so the tab is hidden until that is first pressed.
-        if ExportPanel in self.main.panels or self.chosen.get("tab") == ExportPanel.title:
-            kinds[ExportPanel.title] = ExportPanel
+        for kind in WAYS_OUT:
+            if kind in self.main.panels or self.chosen.get("tab") == kind.title:
+                kinds[kind.title] = kind
         if isinstance(error, OrderError) and error is not self._explained:
             self._explained = error
             if DependencePanel.title in kinds:  # it draws the arrow that would be broken
@@ -92,8 +96,13 @@ class Tabs(Panel):
         self.timeline.show(next(kind for kind in TIMELINES if kind.applies(session)))
         return View(self.choice("tab", kinds))
 
-    def open(self, kind: type[Panel]) -> None:
-        self.choose("tab", kind.title)
+    def open(self, title: str) -> None:
+        self.choose("tab", title)
+
+    def detach(self) -> None:
+        super().detach()
+        for panel in (*self.main.panels.values(), *self.timeline.panels.values()):
+            panel.detach()
 
 
 class Screen:
@@ -101,7 +110,8 @@ class Screen:
         self.session = session
         self._root: RootBox | None = None
         self._frames: list[RootBox] = []
-        self.holders: set[str] = set()  # the cells whose output shows the root
+        self._panels: list[Panel] = []  # of the root
+        self.holders: dict[str, str] = {}  # each cell that shows the root, and in which of its runs
 
     @property
     def root(self) -> RootBox:
@@ -113,7 +123,7 @@ class Screen:
 
     def single_view(self, name: str) -> RootBox:
         """One panel in a box of its own. It waits for the worker, so its static form is whole."""
-        every: list[type[Panel]] = [GraphPanel, *TABS, *TIMELINES, AdvicePanel, ExportPanel]
+        every: list[type[Panel]] = [GraphPanel, *TABS, *TIMELINES, AdvicePanel, *WAYS_OUT]
         kinds = {kind.title: kind for kind in every}
         kind = next((k for title, k in kinds.items() if title.lower() == str(name).lower()), None)
         if kind is None:
@@ -129,12 +139,14 @@ class Screen:
 
         A page that reloads fetches every open widget, and JupyterLab gives up on that after 4 s.
         """
-        self.holders.discard(cell)
+        del self.holders[cell]
         with self.session.lock:
             if not self.holders and self._root in self._frames:
                 self._frames.remove(self._root)
                 close_all(self._root)
                 self._root = None
+                while self._panels:
+                    self._panels.pop().detach()
 
     def close(self) -> None:
         while self._frames:
@@ -146,12 +158,13 @@ class Screen:
         setup.widget.add_class("ll-setup")
         setup.set_visible(False)
         tabs.show("ll-tabs")
-        header = HeaderPanel(session, setup, lambda: tabs.open(ExportPanel)).show("ll-header")
+        header = HeaderPanel(session, setup, tabs.open).show("ll-header")
         messages = MessagePanel(session).show("ll-messages")
         text = TextPanel(session).show("ll-text")
         stage = StagePanel(session).show("ll-controls")
         stages = GraphPanel(session).show("ll-stages")
         advice = AdvicePanel(session).show("ll-advices")
+        self._panels = [tabs, setup, header, messages, text, stage, stages, advice]
         regions = [
             header.widget,
             setup.widget,

@@ -1,4 +1,4 @@
-"""The controls for what trials run on: sizes, target, threads and Params."""
+"""The controls for what trials run on: sizes, target, threads, compiler and Params."""
 
 import re
 
@@ -12,6 +12,8 @@ from looplab.widgets.surfaces import ControlEvent
 #: Those that this machine cannot run are still compiled, for their loop nests and their code.
 TARGETS = ["host", "x86-64-linux-avx512", "x86-64-linux-avx2", "x86-64-linux-sse41", "arm-64-linux"]
 TARGETS += ["host-cuda", *(f"amdgpu-gfx{chip}" for chip in ("906", "90a", "942", "1100"))]
+#: By its name, each kind of code that can be timed: a backend, and whether it is for any size.
+_CODES = {units.code(*k): k for k in (("loopc", False), ("loopc", True), ("halide", True))}
 
 
 class SetupPanel(Panel):
@@ -28,12 +30,17 @@ class SetupPanel(Panel):
             controls.menu("target", "target", "", list(targets), target),
             controls.menu("threads", "threads", "", map(str, counts), str(problem.cores)),
         ]
+        code = units.code(problem.backend, problem.any_size)
+        about = "Code for any size is what Build writes, and Halide's is compiled from the export"
+        timed = controls.menu(
+            "Timed code", "code", "", _CODES.keys(), code, title=about, css="ll-unlabelled"
+        )
         parameters = []
         for name, parameter in problem.snapshot.algorithm.parameters.items():
             dtype, value = parameter.type.dtype, problem.snapshot.parameters[name]
             text = str(dtype.type(value) if dtype.kind == "f" else value)
             parameters.append(_number(name, "parameter", text))
-        groups = {"Sizes": sizes, "Machine": machine, "Params": parameters}
+        groups = {"Sizes": sizes, "Machine": machine, "Time": [timed], "Params": parameters}
         rows = (
             controls.row(controls.heading(t), *g, css="ll-wrap") for t, g in groups.items() if g
         )
@@ -54,6 +61,10 @@ class SetupPanel(Panel):
 
     def on_threads(self, event: ControlEvent) -> None:
         self.session.configure(cores=int(event.text))
+
+    def on_code(self, event: ControlEvent) -> None:
+        backend, any_size = _CODES[event.text]
+        self.session.configure(backend=backend, any_size=any_size)
 
     def _dimensions(self) -> dict[str, tuple[int, int]]:
         """By label, the index of an output and of one of its dimensions."""
