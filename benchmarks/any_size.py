@@ -85,9 +85,8 @@ def main(names, suites, rounds, budget):
         print("|", " | ".join(cells), "|", flush=True)
     print()
     for (what, peer), own in ratios.items():
-        print(
-            f"{what} over {peer}: geomean {statistics.geometric_mean(own):.2f}, worst {max(own):.2f}"
-        )
+        mean = statistics.geometric_mean(own)
+        print(f"{what} over {peer}: geomean {mean:.2f}, worst {max(own):.2f}")
 
 
 if __name__ == "__main__":

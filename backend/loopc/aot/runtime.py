@@ -36,16 +36,10 @@ def symbol(name: str) -> str:
 
 
 @functools.cache
-def _entry_points() -> dict[str, str]:
+def entry_points() -> dict[str, str]:
     """Each with its name in a library."""
     names = [name for name in defined(_pool_text()) if name.startswith("loopc_")]
     return {name: symbol(name.removeprefix("loopc_")) for name in names}
-
-
-def called_by_steps() -> dict[str, str]:
-    """In a library, the buffers inside a step are kept for the next call."""
-    local = {f"loopc_{name}": symbol(f"{name}_local") for name in ("alloc", "free")}
-    return _entry_points() | local
 
 
 def _variables(text: str) -> dict[str, str]:
@@ -56,7 +50,7 @@ def _variables(text: str) -> dict[str, str]:
 def add_runtime(module: Module, target: Target) -> list[str]:
     """Gives the names that it exports."""
     text = _pool_text(_SYSTEMS[target.os])
-    shared = _entry_points() | _variables(text)
+    shared = entry_points() | _variables(text)
     include(module, text, "pool", shared)
     if not target.has_feature(TargetFeature.NoRuntime):
         text = native_text("halide")

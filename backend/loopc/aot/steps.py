@@ -95,7 +95,7 @@ def _function(module: Module, step: Unit) -> Value:
     prefix = f"step.{step.key[:16]}.{step.target}".replace("-", "_")
     if prefix not in module.declarations:
         module.declarations[prefix] = ""
-        include(module, step.llvm_ir(), prefix, runtime.called_by_steps(), attributes(step.target))
+        include(module, step.llvm_ir(), prefix, runtime.entry_points(), attributes(step.target))
     return Value("ptr", f"@{prefix}.run")
 
 

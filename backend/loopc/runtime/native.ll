@@ -39,11 +39,21 @@
   i64          ; 2 how often it has been opened
 }
 
+; The cache line in front of an arena, or of a buffer inside a step.
+%Block = type {
+  i64,  ; 0 the bytes that follow
+  ptr,  ; 1 the next of a thread's spares
+  [48 x i8]
+}
+
 @mutex = internal global [128 x i8] zeroinitializer, align 64
 @work_posted = internal global %Gate zeroinitializer, align 64
 @owner_needed = internal global %Gate zeroinitializer, align 64
 @more_cores = internal global %Gate zeroinitializer, align 64
 @key = internal global i64 0, align 64
+
+; Finds a thread's list of the Blocks that its steps have finished with.
+@spares_key = internal global i64 0
 
 ; Guarded by @mutex.
 @jobs = internal global ptr null, align 64
@@ -89,6 +99,7 @@ declare ptr @memset(ptr, i32, i64)
 define void @loopc_start(i32 %clock) nounwind {
   store i32 %clock, ptr @clock
   call i32 @pthread_key_create(ptr @key, ptr null)
+  call i32 @pthread_key_create(ptr @spares_key, ptr @free_spares)
   call void @loopc_forget_threads()
   ret void
 }
@@ -530,7 +541,7 @@ define ptr @loopc_mark_cell() nounwind {
 
 ; Plain malloc has per-thread caches that its aligned relatives lack. Its own pointer is kept
 ; just below the aligned one.
-define ptr @loopc_alloc(i64 %bytes) nounwind {
+define internal ptr @aligned_malloc(i64 %bytes) nounwind {
 entry:
   %padded = call i64 @llvm.uadd.sat.i64(i64 %bytes, i64 72)
   %raw = call ptr @malloc(i64 %padded)
@@ -543,17 +554,10 @@ align:
   %block = call ptr @llvm.ptrmask.p0.i64(ptr %beyond, i64 -64)
   %below = getelementptr ptr, ptr %block, i64 -1
   store ptr %raw, ptr %below
-  %poisoning = load i32, ptr @loopc_poisoning
-  %clean = icmp eq i32 %poisoning, 0
-  br i1 %clean, label %done, label %poison
-poison:
-  call ptr @memset(ptr %block, i32 255, i64 %bytes)
-  br label %done
-done:
   ret ptr %block
 }
 
-define void @loopc_free(ptr %block) nounwind {
+define internal void @aligned_free(ptr %block) nounwind {
 entry:
   %none = icmp eq ptr %block, null
   br i1 %none, label %done, label %release
@@ -562,6 +566,123 @@ release:
   %raw = load ptr, ptr %below
   call void @free(ptr %raw)
   br label %done
+done:
+  ret void
+}
+
+; The memory behind a new Block, or null.
+define internal ptr @new_block(i64 %bytes) nounwind {
+entry:
+  %padded = call i64 @llvm.uadd.sat.i64(i64 %bytes, i64 64)
+  %block = call ptr @aligned_malloc(i64 %padded)
+  %failed = icmp eq ptr %block, null
+  br i1 %failed, label %none, label %done
+none:
+  ret ptr null
+done:
+  store i64 %bytes, ptr %block
+  %memory = getelementptr %Block, ptr %block, i64 1
+  ret ptr %memory
+}
+
+; The thread's smallest spare that fits. If none does, one makes way for a new Block, so a thread
+; never has more than it has needed at once.
+define internal ptr @spare_or_new(i64 %bytes) nounwind {
+entry:
+  %head.p = alloca ptr
+  %key = load i64, ptr @spares_key
+  %head = call ptr @pthread_getspecific(i64 %key)
+  store ptr %head, ptr %head.p
+  %empty = icmp eq ptr %head, null
+  br i1 %empty, label %allocate, label %look
+look:
+  %link = phi ptr [%head.p, %entry], [%next.p, %look]
+  %chosen = phi ptr [%head.p, %entry], [%chosen1, %look]
+  %least = phi i64 [-1, %entry], [%least1, %look]
+  %spare = load ptr, ptr %link
+  %size = load i64, ptr %spare
+  %fits = icmp uge i64 %size, %bytes
+  %smaller = icmp ult i64 %size, %least
+  %better = and i1 %fits, %smaller
+  %chosen1 = select i1 %better, ptr %link, ptr %chosen
+  %least1 = select i1 %better, i64 %size, i64 %least
+  %next.p = getelementptr %Block, ptr %spare, i32 0, i32 1
+  %next = load ptr, ptr %next.p
+  %last = icmp eq ptr %next, null
+  br i1 %last, label %unlink, label %look
+unlink:
+  %block = load ptr, ptr %chosen1
+  %rest.p = getelementptr %Block, ptr %block, i32 0, i32 1
+  %rest = load ptr, ptr %rest.p
+  store ptr %rest, ptr %chosen1
+  %new.head = load ptr, ptr %head.p
+  call i32 @pthread_setspecific(i64 %key, ptr %new.head)
+  %outgrown = icmp eq i64 %least1, -1
+  br i1 %outgrown, label %release, label %reuse
+reuse:
+  %memory = getelementptr %Block, ptr %block, i64 1
+  ret ptr %memory
+release:
+  call void @aligned_free(ptr %block)
+  br label %allocate
+allocate:
+  %fresh = call ptr @new_block(i64 %bytes)
+  ret ptr %fresh
+}
+
+; A buffer inside a step. malloc would hand large ones back to the system, and each task would then
+; pay a fault for each page.
+define ptr @loopc_alloc(i64 %bytes) nounwind {
+entry:
+  %memory = call ptr @spare_or_new(i64 %bytes)
+  %poisoning = load i32, ptr @loopc_poisoning
+  %clean = icmp eq i32 %poisoning, 0
+  %failed = icmp eq ptr %memory, null
+  %ready = or i1 %clean, %failed
+  br i1 %ready, label %done, label %poison
+poison:
+  call ptr @memset(ptr %memory, i32 255, i64 %bytes)
+  br label %done
+done:
+  ret ptr %memory
+}
+
+; One of over 32 MiB is not kept.
+define void @loopc_free(ptr %memory) nounwind {
+entry:
+  %none = icmp eq ptr %memory, null
+  br i1 %none, label %done, label %measure
+measure:
+  %block = getelementptr %Block, ptr %memory, i64 -1
+  %size = load i64, ptr %block
+  %huge = icmp ugt i64 %size, 33554432
+  br i1 %huge, label %release, label %keep
+keep:
+  %key = load i64, ptr @spares_key
+  %head = call ptr @pthread_getspecific(i64 %key)
+  %next.p = getelementptr %Block, ptr %block, i32 0, i32 1
+  store ptr %head, ptr %next.p
+  %error = call i32 @pthread_setspecific(i64 %key, ptr %block)
+  %kept = icmp eq i32 %error, 0
+  br i1 %kept, label %done, label %release
+release:
+  call void @aligned_free(ptr %block)
+  br label %done
+done:
+  ret void
+}
+
+; Called when a thread that has spares ends.
+define internal void @free_spares(ptr %head) nounwind {
+entry:
+  br label %release
+release:
+  %block = phi ptr [%head, %entry], [%next, %release]
+  %next.p = getelementptr %Block, ptr %block, i32 0, i32 1
+  %next = load ptr, ptr %next.p
+  call void @aligned_free(ptr %block)
+  %last = icmp eq ptr %next, null
+  br i1 %last, label %done, label %release
 done:
   ret void
 }

@@ -44,7 +44,6 @@ wait:
 start:
   %clock = load i32, ptr @monotonic_clock
   call void @loopc_start(i32 %clock)
-  call i32 @pthread_key_create(ptr @spares_key, ptr @free_spares)
   call i32 @pthread_atfork(ptr null, ptr null, ptr @loopc_forget_threads)
   store atomic i32 -1, ptr @starter release, align 4
   br label %done
