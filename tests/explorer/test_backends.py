@@ -78,6 +78,7 @@ def test_only_a_few_of_halides_values_may_be_far_off():
         ({"backend": "halide", "target": "host-cuda"}, "only on CPUs"),
         ({"any_size": True, "target": "host-cuda"}, "for CPUs"),
         ({"any_size": "yes"}, "True or False"),
+        ({"schedule": "out.bound(x, 0, 96)", "cases": [([97, 9], None)]}, "In the case 97×9"),
         ({"cases": [[64, 48]]}, "Case 1 is not"),
         ({"cases": [([64, 48], {"source": 1})]}, "In case 1: .*source"),
     ],

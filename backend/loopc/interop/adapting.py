@@ -175,10 +175,8 @@ class Adapted:
             elif needs is not None and self._can_test(stage, needs):
                 self.fast_from = all_of([self.fast_from, needs]) or {}
                 fast_tail = chosen
-        restated = replace(directive, args=args)
-        return self._spelled(restated, splits[0], tail), self._spelled(
-            restated, splits[0], fast_tail
-        )
+        call, first = replace(directive, args=args), splits[0]
+        return self._spelled(call, first, tail), self._spelled(call, first, fast_tail)
 
     def _spelled(self, directive: Directive, split: Split, tail: TailStrategy) -> list[Directive]:
         name, args, old, inner = directive.name, directive.args, split.old, split.inner

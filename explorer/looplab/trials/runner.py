@@ -196,9 +196,8 @@ class TrialRunner:
         watch: dict[str, Any] = {"cancelled": cancelled, "report": report, "memory": self.memory}
         if worker.loaded is not self._token:
             bare = self.problem.with_arrays([None] * len(self._inputs.arrays))  # not to be pickled
-            worker.call(
-                tasks.load, (replace(bare, cases=()), self._inputs, self.reference), **watch
-            )
+            bare = replace(bare, cases=())  # their arrays go to their own workers
+            worker.call(tasks.load, (bare, self._inputs, self.reference), **watch)
             worker.loaded = self._token
         result = worker.call(task, arguments, **watch)
         SPARE.keep(self._workers)

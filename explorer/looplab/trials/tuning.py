@@ -93,7 +93,7 @@ def run_search(
             executor = stack.enter_context(contextlib.closing(DaskExecutor(client, problem)))
         # With no directives every Func is inlined, which is too slow to be worth starting from.
         unscheduled = schedule is None and not problem.snapshot.directives
-        start = None if unscheduled else problem.lower(schedule).schedule
+        start = None if unscheduled else _legal_in_each_case(problem, schedule)
         bar = tqdm(total=seconds, bar_format=_BAR, disable=not progress, miniters=0)
         stack.enter_context(bar)
         search = None
@@ -117,6 +117,16 @@ def run_search(
         count = len(trials.within(executor.context))
         bar.set_postfix_str(f"{count} trials, best {result}", refresh=False)
         return result
+
+
+def _legal_in_each_case(problem: Problem, schedule: Schedule | str | None) -> Schedule:
+    start = problem.lower(schedule).schedule
+    for case, text in zip(problem.cases, problem.context.cases, strict=True):
+        try:
+            case.lower(start)
+        except HalideError as error:
+            raise HalideError(f"In the case {text}: {error}") from None
+    return start
 
 
 def check_seconds(seconds: Any) -> None:
