@@ -280,7 +280,7 @@ def test_a_generator_is_rescheduled_and_the_export_applies_to_the_original(reali
     assert realized(original, [11]) == realized(out, [11])
     original.print_loop_nest()
     produced = re.findall(r"produce (\w+)", "".join(capfd.readouterr()))
-    assert produced == ["down", "result", "up"]
+    assert produced == ["down", "result", "up", "up"]  # in the fast path, and in the guarded one
 
 
 @pytest.mark.parametrize("scheduler", ["Mullapudi2016", "Adams2019"])
