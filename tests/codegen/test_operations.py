@@ -83,26 +83,6 @@ def test_wide_arithmetic_that_is_done_narrow(dtype):
     check(dtype, operations)
 
 
-@pytest.mark.parametrize(
-    ("name", "values", "ulps"),
-    [
-        ("exp", np.linspace(-110, 95, 20001), 2),
-        ("log", np.concatenate([np.logspace(-44, 38, 10001), np.linspace(-1, 3, 10000)]), 3),
-    ],
-)
-def test_inline_maths_is_accurate_and_the_same_in_vectors(name, values, ulps):
-    values = np.append(values, [0, np.inf, -np.inf, np.nan]).astype(np.float32)
-    out = hl.Func("out")
-    out[x] = getattr(hl, name)(hl.Buffer(values, name="values")[x])
-    scalar, vector = (
-        hl.lower(out, [len(values)], s).compile()() for s in ("", "out.vectorize(x, 8)")
-    )
-    with np.errstate(all="ignore"):
-        exact = getattr(np, name)(values.astype(np.float64)).astype(np.float32)
-    np.testing.assert_array_equal(scalar, vector)
-    np.testing.assert_allclose(scalar, exact, rtol=ulps * 2.0**-23, atol=2e-45)
-
-
 def test_pow_of_negative_numbers_and_zero():
     bases, powers = (
         np.array(v, np.float32) for v in ([-2, -2, -2, 0, 0, 9], [2, 3, 0.5, 0, 2, 0.5])

@@ -311,6 +311,7 @@ class Interpreter:
         )  # NumPy shifts every bit out past the width
 
     def maths(self, name, args, dtype):
+        name = name.removeprefix("fast_")
         if name in EXACT:
             return EXACT[name](*args)
         if name in INEXACT:

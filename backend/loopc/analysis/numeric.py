@@ -44,7 +44,7 @@ _MATHS = {"abs": np.abs, "round": np.rint, "popcount": np.bitwise_count} | {
 
 
 def _applied(e: Expr, args: list[Any]) -> Any:
-    """None for a maths function whose rounding is the C library's."""
+    """None for a maths function whose rounding is generated code's."""
     a, b = args[0], args[-1]
     if e.op in (Op.SHL, Op.SHR):  # NumPy, too, shifts every bit out past the width
         count = np.minimum(np.abs(b.astype(np.float64)), 64).astype(a.dtype)

@@ -4,9 +4,9 @@ import math
 
 from loopc.cost.machine import Machine
 from loopc.ir.expr import Expr
-from loopc.ir.ops import Op
+from loopc.ir.ops import MATHS_INSTRUCTIONS, Op
 from loopc.ir.strides import SHUFFLED_STRIDE
-from loopc.ir.types import BOOL, INDEX
+from loopc.ir.types import BOOL, F64, INDEX
 
 INSTRUCTION = 0.4  # two or three start in each cycle
 GATHER = 1.0  # to load or store one lane by itself
@@ -18,10 +18,7 @@ TASK = 400  # to start one
 HEAP_ALLOCATION = 400
 FORK = 12_000  # to wake the other cores and wait for them
 
-#: Instructions of the maths functions that are inline. Any other is a call for each lane.
-_MATHS = {"sqrt": 12, "exp": 20, "log": 25, "pow": 55}
-_MATHS |= dict.fromkeys(("abs", "floor", "ceil", "round", "trunc"), 1)
-_LIBRARY_CALL = 60
+_SQUARE_ROOT = 12  # in instructions
 
 
 def lane_bytes(e: Expr) -> int:
@@ -35,10 +32,10 @@ def registers(lanes: int, size: int, machine: Machine) -> int:
 
 def operation_cycles(e: Expr, lanes: int, machine: Machine) -> float:
     """Of one node, without its operands, for a whole vector."""
-    if e.op is Op.MATH and e.value not in _MATHS:
-        return INSTRUCTION * _LIBRARY_CALL * lanes
-    if e.op is Op.MATH:
-        count = _MATHS[e.value]
+    if e.op is Op.MATH and e.value in MATHS_INSTRUCTIONS:
+        count = MATHS_INSTRUCTIONS[e.value][e.type == F64]
+    elif e.op is Op.MATH:
+        count = _SQUARE_ROOT if e.value == "sqrt" else 1
     elif e.op in (Op.DIV, Op.MOD):
         count = 10 if e.type.is_float else 3 if e.args[1].op is Op.CONST else 40
     else:

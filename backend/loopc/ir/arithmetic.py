@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from loopc.ir.ops import BIT_MATHS, Op
+from loopc.ir.ops import BIT_MATHS, FAST_MATHS, Op
 from loopc.ir.types import BOOL, F64, INDEX, LIMITS, Type
 
 
@@ -102,6 +102,7 @@ EXACT_MATHS: dict[str, Callable[[float], Any]] = {
 
 def approximate(name: str, values: Sequence[float]) -> float:
     """A maths function in float64. Generated code may round it differently."""
+    name = FAST_MATHS.get(name, name)
     if name == "erf":
         return math.erf(values[0])
     function = {"pow": "power"}.get(name) or (f"arc{name[1:]}" if name[0] == "a" else name)

@@ -36,7 +36,7 @@ def apply(op: Op, type_: Type, args: tuple[Expr, ...], value: Any = None) -> Exp
     if not op.is_foldable:
         return node(op, type_, args, value)
     if op is Op.SELECT:
-        return select(*args)
+        return select(*args, value=value)
     a, b = args[0], args[-1]
     if a.type is INDEX and op in _INDEX_RULES:
         return _INDEX_RULES[op](a, b)  # type: ignore[no-any-return]
@@ -165,14 +165,14 @@ def _to_index(root: Expr) -> Expr:
     return rewrite([root], lambda e, args: _INDEX_RULES[e.op](*map(leaf, args)), converts)[0]
 
 
-def select(condition: Expr, yes: Expr, no: Expr) -> Expr:
+def select(condition: Expr, yes: Expr, no: Expr, value: str | None = None) -> Expr:
     if condition is TRUE or yes is no:
         return yes
     if condition is FALSE:
         return no
     if yes.type == I32 and (p := _coordinate(yes)) and (q := _coordinate(no)):
         return cast(I32, node(Op.SELECT, INDEX, (condition, p, q)))
-    return node(Op.SELECT, yes.type, (condition, yes, no))
+    return node(Op.SELECT, yes.type, (condition, yes, no), value)
 
 
 def negate(e: Expr) -> Expr:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from loopc.ir.arithmetic import EXACT_MATHS, approximate, fit, fused
-from loopc.ir.ops import Op
+from loopc.ir.ops import FAST_MATHS, Op
 from loopc.ir.types import F32, F64, Type
 
 _INF, _PI = math.inf, math.pi
@@ -46,7 +46,7 @@ _DOMAINS = {
     **dict.fromkeys(("asin", "acos", "atanh"), (-1.0, 1.0)),
     "acosh": (1.0, _INF),
 }
-#: What no library's rounding takes a function outside.
+#: What no rounding takes a function outside.
 _IMAGES = {
     **dict.fromkeys(("sin", "cos", "tanh", "erf"), (-1.0, 1.0)),
     **dict.fromkeys(("asin", "atan"), (-_PI / 2, _PI / 2)),
@@ -57,6 +57,7 @@ _IMAGES = {
 #: Past this, an angle is taken to be anywhere in its turn.
 _LARGEST_ANGLE = 1e6
 _TINY = 1e-37
+_FAST_ERROR = 2.0**-13
 
 
 def floats_of(op: Op, type_: Type, args: Sequence[Floats], value: Any, *, square: bool) -> Floats:
@@ -124,6 +125,8 @@ def _fused(type_: Type, a: Floats, b: Floats, c: Floats) -> Floats:
 def _maths(name: str, type_: Type, a: Floats, b: Floats) -> Floats:
     if name == "abs":
         return a.size
+    if name in FAST_MATHS:
+        return _fast(FAST_MATHS[name], a)
     if name == "pow":
         return _power(type_, a, b)
     low, high = _DOMAINS.get(name, _LINE)
@@ -141,6 +144,19 @@ def _maths(name: str, type_: Type, a: Floats, b: Floats) -> Floats:
         ends = [approximate(name, [end]) for end in (a.size if name == "cosh" else a)[:2]]
         found = Floats(min(ends), max(ends), a.nan)
     return _with_error(name, type_, found)
+
+
+def _fast(name: str, a: Floats) -> Floats:
+    lo, hi, nan = _maths(name, F32, a, a)
+    if name == "exp":  # it reaches 0 and infinity a little early
+        lo, hi = min(lo * (1 - _FAST_ERROR), 2e38), hi * (1 + _FAST_ERROR)
+        return Floats(lo if lo > 3e-38 else 0.0, hi if hi < 2e38 else _INF, nan)
+    if name == "log":  # a denormal's is about that of the least normal number
+        return Floats(
+            min(lo, -89.0 if lo < -87 else lo) - _FAST_ERROR, max(hi, -87) + _FAST_ERROR, nan
+        )
+    error = _FAST_ERROR * (1 + a.size.hi)
+    return Floats(max(lo - error, -1.0), min(hi + error, 1.0), nan or a.size.hi > 1e37)
 
 
 def _periodic(name: str, a: Floats) -> Floats:
@@ -173,8 +189,8 @@ def _power(type_: Type, base: Floats, exponent: Floats) -> Floats:
 
 
 def _with_error(name: str, type_: Type, exact: Floats) -> Floats:
-    """Allow for a library's error, which is a few units in the last place and keeps the sign."""
-    error = 2.0 ** (-40 if type_ == F64 else -13 if name == "pow" else -18)
+    """Allow for the code's error, which is a few units in the last place and keeps the sign."""
+    error = 2.0 ** (-40 if type_ == F64 else -18)
     largest = 1.7e308 if type_ == F64 else 3.4e38
 
     def raised(end: float) -> float:

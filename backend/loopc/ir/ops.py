@@ -51,7 +51,7 @@ class Op(Enum):
     NOT = auto()
     SHL = auto()  # a negative count shifts the other way; one past the width shifts all bits out
     SHR = auto()  # arithmetic on signed types
-    SELECT = auto()  # args: (condition, if true, if false); both sides are evaluated
+    SELECT = auto()  # args: (condition, if true, if false); both sides are evaluated. See RARELY.
     MATH = auto()  # value: a name in FLOAT_MATHS or BIT_MATHS; the result has the operands' type
 
     # Found in vectorized code only, where any operation above works lane by lane and a scalar
@@ -97,10 +97,25 @@ class Op(Enum):
         return BOOL if self.is_comparison else operand
 
 
+#: The value of a SELECT whose first side is so seldom taken that code may branch round it.
+RARELY = "rarely"
 #: `round` sends ties to even. `pow` and `atan2` take two operands.
 FLOAT_MATHS = frozenset(
     {"abs", "sqrt", "floor", "ceil", "round", "trunc", "exp", "log", "pow", "erf", "atan2"}
     | {prefix + name for prefix in ("", "a") for name in ("sin", "cos", "tan")}
     | {prefix + name for prefix in ("", "a") for name in ("sinh", "cosh", "tanh")}
 )
+#: Less exact forms for float32, each with the function that it stands for.
+FAST_MATHS = {f"fast_{name}": name for name in ("exp", "log", "sin", "cos")}
 BIT_MATHS = frozenset({"popcount", "count_leading_zeros", "count_trailing_zeros"})
+#: About how many instructions each runs, in float32 and in float64, if no machine has it as one.
+MATHS_INSTRUCTIONS = {
+    **dict.fromkeys(("exp", "tanh", "cosh", "asin", "acos", "atan"), (24, 30)),
+    **dict.fromkeys(("sin", "cos", "tan"), (26, 32)),
+    **dict.fromkeys(("log", "sinh", "asinh", "acosh", "atanh"), (35, 40)),
+    **dict.fromkeys(("fast_exp", "fast_sin", "fast_cos"), (13, 13)),
+    "fast_log": (21, 21),
+    "erf": (43, 69),
+    "atan2": (46, 52),
+    "pow": (70, 147),
+}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from loopc.ir.errors import HalideError
-from loopc.ir.ops import Op
+from loopc.ir.ops import FAST_MATHS, Op
 from loopc.ir.types import BF16, BOOL, F32, F64, LIMITS
 from loopc.ir.types import Type as Scalar
 from loopc.lang.expr import (
@@ -28,9 +28,11 @@ def _real(value: Any, name: str = "") -> Expr:
 
 
 def _function(name: str) -> Callable[[Any], Expr]:
+    ordinary = FAST_MATHS.get(name, name)
+
     def apply(value: Any) -> Expr:
         e = _real(value, name)
-        return make(Op.MATH, e.scalar, (e,), name)
+        return make(Op.MATH, e.scalar, (e,), name if e.scalar == F32 else ordinary)
 
     apply.__name__ = apply.__qualname__ = name
     return apply
@@ -41,7 +43,7 @@ floor, ceil, round, trunc = map(_function, ("floor", "ceil", "round", "trunc"))
 sin, cos, tan, asin, acos, atan = map(_function, ("sin", "cos", "tan", "asin", "acos", "atan"))
 sinh, cosh, tanh = map(_function, ("sinh", "cosh", "tanh"))
 asinh, acosh, atanh = map(_function, ("asinh", "acosh", "atanh"))
-fast_exp, fast_log, fast_sin, fast_cos = exp, log, sin, cos
+fast_exp, fast_log, fast_sin, fast_cos = map(_function, FAST_MATHS)
 pow = power
 
 
@@ -51,7 +53,7 @@ def fast_pow(base: Any, exponent: Any) -> Expr:
     if y.op is Op.CONST and y.scalar.is_signed:
         return power(x, y)
     x, y = cast(F32, x), cast(F32, y)
-    return make_select(x == 0, constant(F32, 0), exp(log(x) * y))
+    return make_select(x == 0, constant(F32, 0), fast_exp(fast_log(x) * y))
 
 
 def fast_inverse(value: Any) -> Expr:

@@ -3,21 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from loopc.ir.arithmetic import EXACT_MATHS
 from loopc.ir.directives import EXPANDED_KINDS, LoopKind
 from loopc.ir.errors import ScheduleError
 from loopc.ir.expr import COORDS, MEMORY, Expr, walk
 from loopc.ir.extremes import greatest
-from loopc.ir.ops import FLOAT_MATHS, Op
-from loopc.ir.types import F32
+from loopc.ir.ops import MATHS_INSTRUCTIONS, Op
+from loopc.ir.types import F64
 from loopc.lowering.tree import Loop, Nest
 
 #: Operations in one stage once its unrolled loops and wide vectors are written out.
 UNROLLING_LIMIT = 50_000
 _REGISTER = 16  # lanes that count as one operation
-_INLINE_MATHS = {"exp": 40, "log": 40, "pow": 150}  # in float32
+#: Code for large angles seldom runs, but is compiled. In float32 and in float64.
+_LARGE_ANGLES = 90, 370
 #: What is done lane by lane, for each lane.
-_DIVISION, _CALL, _LOOKUP, _ACCESS = 20, 4, 8, 2
+_DIVISION, _LOOKUP, _ACCESS = 20, 8, 2
 
 
 def check_size(nest: Nest, totals: Counter[Loop]) -> None:
@@ -65,10 +65,10 @@ def _operations(nest: Nest, lanes: int) -> int:
             total += access(e.args)
         elif e.op in (Op.DIV, Op.MOD) and not e.type.is_float and e.args[1].op is not Op.CONST:
             total += _DIVISION * lanes
-        elif e.op is Op.MATH and e.value in _INLINE_MATHS and e.type == F32:
-            total += _INLINE_MATHS[e.value] * registers
-        elif e.op is Op.MATH and e.value in FLOAT_MATHS and e.value not in EXACT_MATHS:
-            total += _CALL * lanes
+        elif e.op is Op.MATH and e.value in MATHS_INSTRUCTIONS:
+            wide, is_periodic = e.type == F64, e.value in ("sin", "cos", "tan")
+            count = MATHS_INSTRUCTIONS[e.value][wide] + _LARGE_ANGLES[wide] * is_periodic
+            total += 2 * count * registers
     return total
 
 

@@ -4,9 +4,15 @@ import hashlib
 from weakref import WeakKeyDictionary
 
 from loopc.ir.algorithm import Algorithm
-from loopc.ir.expr import walk
+from loopc.ir.expr import Expr, walk
+from loopc.ir.ops import FAST_MATHS, Op
 
 _known: WeakKeyDictionary[Algorithm, str] = WeakKeyDictionary()
+
+
+def _value(e: Expr) -> object:
+    """A schedule for `exp` suits `fast_exp` too."""
+    return FAST_MATHS.get(e.value, e.value) if e.op is Op.MATH else e.value
 
 
 def fingerprint(algorithm: Algorithm) -> str:
@@ -20,7 +26,8 @@ def fingerprint(algorithm: Algorithm) -> str:
                 indices = {e: i for i, e in enumerate(walk(roots))}
                 parts.append((name, d.variables, [indices[root] for root in roots]))
                 parts += (
-                    (e.op.name, str(e.type), e.value, [indices[a] for a in e.args]) for e in indices
+                    (e.op.name, str(e.type), _value(e), [indices[a] for a in e.args])
+                    for e in indices
                 )
         _known[algorithm] = hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
     return _known[algorithm]

@@ -2,7 +2,6 @@
 
 from math import gcd
 
-from loopc.codegen.gpu.maths import without_library
 from loopc.codegen.llvm import operations
 from loopc.codegen.llvm.expressions import Expressions
 from loopc.codegen.llvm.function import Module, Value, constant, wrapped
@@ -36,7 +35,7 @@ def thread_code(launch: Launch, *, fma: bool, has_float16: bool) -> Block:
             for s in block
         )
 
-    body = flatten(without_library(launch.body), fma=fma, has_float16=has_float16)
+    body = flatten(launch.body, fma=fma, has_float16=has_float16)
     return promoted(unroll(body))
 
 

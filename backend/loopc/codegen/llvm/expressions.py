@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 from loopc.codegen.llvm import across_lanes, operations
 from loopc.codegen.llvm.clamped import clamped_load
-from loopc.codegen.llvm.function import Function, Value, constant, vector_type, wrapped
+from loopc.codegen.llvm.function import Function, Value, constant, vector_type, weights, wrapped
 from loopc.codegen.llvm.memory import Memory
 from loopc.codegen.llvm.operations import element_type
 from loopc.ir import index
 from loopc.ir.expr import Expr, walk
-from loopc.ir.ops import Op
+from loopc.ir.ops import RARELY, Op
 from loopc.ir.program import Storage
 from loopc.ir.types import INDEX
 from loopc.ir.vectors import lane_offsets
@@ -59,7 +59,9 @@ class Expressions:
             elif e not in seen and e not in self._values:
                 seen.add(e)
                 stack.append((e, True))
-                if e.op not in _TERM_BY_TERM:
+                if e.op is Op.SELECT and e.value == RARELY:
+                    stack += [(a, False) for a in e.args[::2]]
+                elif e.op not in _TERM_BY_TERM:
                     stack += [(a, False) for a in reversed(e.args)]
         return order
 
@@ -79,6 +81,8 @@ class Expressions:
 
     def _make(self, e: Expr) -> Value:
         op, lanes = e.op, e.lanes
+        if op is Op.SELECT and e.value == RARELY:
+            return self._rarely(e)
         if op.is_foldable:
             args = [self.widened(a, lanes) if lanes else self._values[a] for a in e.args]
             if op is Op.SELECT:
@@ -100,6 +104,24 @@ class Expressions:
             case Op.ARG | Op.SYMBOL:
                 return self.given(e)
         return across_lanes.apply(self.f, e, [self._values[a] for a in e.args])
+
+    def _rarely(self, e: Expr) -> Value:
+        """Branch round the first side, unless all of it can be hoisted out of this scope."""
+        f, test, usual = self.f, self._values[e.args[0]], self._values[e.args[2]]
+        if max(test.level, usual.level) < f.level:
+            return f.select(test, self.value(e.args[1]), usual)
+        name, known = f.fresh("rare"), dict(self._values)
+        lanes = f.convert("bitcast", test, f"i{e.lanes or 1}")
+        some = f.compare("icmp ne", lanes, constant(lanes.type, 0))
+        f.line(f"  br label %{name}.test\n{name}.test:")
+        f.line(f"  br {some}, label %{name}, label %{name}.end{weights(1, 1000)}")
+        with f.branch(name, f"{name}.done"):
+            mixed = f.select(test, self.value(e.args[1]), usual)
+        f.line(f"{name}.done:\n  br label %{name}.end\n{name}.end:")
+        for later in self._values.keys() - known.keys():  # they exist only in the branch
+            del self._values[later]
+        sources = f"[{usual.ref}, %{name}.test], [{mixed.ref}, %{name}.done]"
+        return f.effect(usual.type, f"phi {usual.type} {sources}")
 
     def _clamped_load(self, e: Expr) -> Value:
         storage, _, scale, steps = e.value

@@ -57,6 +57,11 @@ def suffix(type_: str) -> str:
     return f"v{text[1:-1].replace(' x ', '')}" if text[0] == "<" else text
 
 
+def weights(yes: int, no: int) -> str:
+    """To end a branch with, so that registers are allocated for its usual side."""
+    return f', !prof !{{!"branch_weights", i32 {yes}, i32 {no}}}'
+
+
 @dataclass
 class _Scope:
     writes: frozenset[Hashable]  # the memory that is written anywhere inside

@@ -11,7 +11,7 @@ from loopc.ir.build import holds_value
 from loopc.ir.expr import Expr
 from loopc.ir.ops import Op
 from loopc.ir.ranges import may_be_nan
-from loopc.ir.types import BOOL, F16, F32, I32, INDEX, LIMITS, Type
+from loopc.ir.types import BOOL, F16, I32, INDEX, LIMITS, Type
 
 _INTEGER = {Op.ADD: "add", Op.SUB: "sub", Op.MUL: "mul", Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
 _FLOAT = {Op.ADD: "fadd", Op.SUB: "fsub", Op.MUL: "fmul", Op.DIV: "fdiv"}
@@ -54,7 +54,7 @@ def apply(f: Function, e: Expr, args: list[Value], lanes: int) -> Value:
     if e.op is Op.SELECT:
         return f.select(*args)
     if e.op is Op.MATH:
-        return _maths(f, e, args, lanes)
+        return _maths(f, e, args)
     return _float(f, e, args) if operand.is_float else _integer(f, e, args, lanes)
 
 
@@ -173,21 +173,10 @@ def _unsigned_quotient(
     return f.binary("udiv", a, b)
 
 
-def _maths(f: Function, e: Expr, args: list[Value], lanes: int) -> Value:
+def _maths(f: Function, e: Expr, args: list[Value]) -> Value:
     if e.value in _INTRINSICS:
         return f.intrinsic(_INTRINSICS[e.value], *args)
-    if e.value in _ZERO_COUNTS:
-        return f.intrinsic(_ZERO_COUNTS[e.value], args[0], Value("i1", "false"))
-    if not lanes:
-        return _library_call(f, e, args)
-    return f.from_lanes([_library_call(f, e, [f.lane(a, n) for a in args]) for n in range(lanes)])
-
-
-def _library_call(f: Function, e: Expr, args: list[Value]) -> Value:
-    """`nobuiltin` stops LLVM from folding a call with another library's rounding."""
-    name = e.value + "f" * (e.type == F32)
-    text = f.call_text(args[0].type, name, *args, attributes="nounwind nobuiltin")
-    return f.pure(args[0].type, text, max(arg.level for arg in args))
+    return f.intrinsic(_ZERO_COUNTS[e.value], args[0], Value("i1", "false"))
 
 
 def _cast(f: Function, e: Expr, a: Value, lanes: int) -> Value:

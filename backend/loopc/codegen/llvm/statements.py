@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from loopc.codegen.llvm import atomics
 from loopc.codegen.llvm.expressions import Expressions
-from loopc.codegen.llvm.function import Function, Module, Value
+from loopc.codegen.llvm.function import Function, Module, Value, weights
 from loopc.ir import index
 from loopc.ir.directives import LoopKind
 from loopc.ir.expr import MEMORY, TRUE, Expr
@@ -67,8 +67,9 @@ class StatementWriter(ABC):
 
     def _branch(self, s: If) -> None:
         test, name = self.code.value(s.condition), self.f.fresh("if")
-        weights = ', !prof !{!"branch_weights", i32 1000, i32 1}' * s.likely
-        self.f.line(f"  br {test}, label %{name}.yes, label %{name}.no{weights}")
+        self.f.line(
+            f"  br {test}, label %{name}.yes, label %{name}.no{weights(1000, 1) * s.likely}"
+        )
         for side, body in (("yes", s.body), ("no", s.otherwise)):
             with self.f.branch(f"{name}.{side}", f"{name}.end"):
                 self.block(body)

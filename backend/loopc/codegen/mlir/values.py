@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from loopc.analysis.affine.rules import Rules
+from loopc.codegen.maths.functions import expanded
 from loopc.codegen.mlir import operations
 from loopc.codegen.mlir.function import Function, Value, scalar_type
 from loopc.codegen.mlir.maps import Maps
-from loopc.codegen.passes.maths import expanded
 from loopc.ir import index
 from loopc.ir.expr import MEMORY, Expr, walk
 from loopc.ir.ops import Op

@@ -2,13 +2,13 @@
 
 Afterwards a Store's `index` holds an offset for each of its storages, and under `scatter` it has a
 storage once for each point. What the machine has no instruction for has been expanded into
-arithmetic: float32 `exp`, `log` and `pow`, and conversions of 16-bit floats.
+arithmetic: maths functions, and conversions of 16-bit floats.
 """
 
 from dataclasses import replace
 
+from loopc.codegen.maths.functions import expanded
 from loopc.codegen.passes.halves import converted
-from loopc.codegen.passes.maths import expanded
 from loopc.ir import build, index
 from loopc.ir.directives import LoopKind
 from loopc.ir.expr import Expr

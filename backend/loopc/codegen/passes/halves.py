@@ -3,7 +3,7 @@
 They round to nearest, with ties to even, as the machines' own instructions do.
 """
 
-from loopc.codegen.passes.maths import Number, binary, select
+from loopc.codegen.maths.numbers import Number, binary, select
 from loopc.ir.expr import Expr
 from loopc.ir.ops import Op
 from loopc.ir.types import BF16, F16, F32, I32, U16

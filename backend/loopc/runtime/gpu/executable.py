@@ -12,7 +12,6 @@ import numpy as np
 
 from loopc.codegen.fingerprint import fingerprint
 from loopc.codegen.gpu.kernel import GpuKernel, parameter_types
-from loopc.codegen.gpu.maths import without_library
 from loopc.ir.algorithm import Algorithm, Input, Parameter
 from loopc.ir.errors import HalideError
 from loopc.ir.expr import Expr, evaluate
@@ -52,7 +51,7 @@ class _HostWork:
             rewriter.storages[storage] = passed, tuple
             arrays[passed.name] = Input(passed.name, passed.type, ())
         values = {name: Parameter(name, type_) for name, type_ in self.parameters.items()}
-        steps = (Produce(step.stages, without_library(rewriter.block(step.body))),)
+        steps = (Produce(step.stages, rewriter.block(step.body)),)
         program = Program(steps, (), Algorithm({}, (), arrays, values), whole.sizes, whole.fixed)
         self.executable = Executable(program, target, cores, checkpoint)
 
