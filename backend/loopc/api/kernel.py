@@ -1,6 +1,6 @@
 """A compiled pipeline: call it, time it, profile it or read its code."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, cast
 
@@ -148,17 +148,6 @@ def compare(
         raise HalideError("compare takes two Kernels, as lower(out, sizes).compile() gives.")
     with side_by_side([a, b], inputs) as (run_a, run_b):
         return comparison.compare(run_a, run_b, seconds, checkpoint)
-
-
-def rank(
-    kernels: list[Kernel],
-    seconds: float,
-    checkpoint: Checkpoint,
-    report: Callable[[list[Comparison]], None],
-) -> list[Comparison]:
-    """Time any number of Kernels in turns. `report` is given the comparisons so far."""
-    with side_by_side(kernels) as runs:
-        return comparison.rank(runs, seconds, checkpoint, report)
 
 
 @contextmanager
