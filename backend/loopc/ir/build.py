@@ -36,7 +36,7 @@ def apply(op: Op, type_: Type, args: tuple[Expr, ...], value: Any = None) -> Exp
     if not op.is_foldable:
         return node(op, type_, args, value)
     if op is Op.SELECT:
-        return select(*args, value=value)
+        return select(args[0], args[1], args[2], value)
     a, b = args[0], args[-1]
     if a.type is INDEX and op in _INDEX_RULES:
         return _INDEX_RULES[op](a, b)  # type: ignore[no-any-return]

@@ -29,6 +29,7 @@ _DIGIT_BITS = 24  # so that a digit's product with half of a float64 is exact
 
 def of_angle(x: Number, function: OfReduced) -> Number:
     """`x` is not negative."""
+    bits: tuple[int, ...]
     if x.fma:
         largest, bits = x.choose((2.0**17, (24, 24, 24)), (2.0**30, (53, 53, 53)))
     else:

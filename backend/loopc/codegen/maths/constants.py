@@ -63,5 +63,6 @@ def fitted(function: Callable[[Decimal], Decimal], lo: float, hi: float, n: int)
                 newton[i] = (newton[i] - newton[i - 1]) / (nodes[i] - nodes[i - order])
         powers: list[Decimal] = []
         for node, first in zip(nodes[::-1], newton[::-1], strict=True):
-            powers = [a - node * b for a, b in zip([first, *powers], [*powers, 0], strict=True)]
+            pairs = zip([first, *powers], [*powers, Decimal(0)], strict=True)
+            powers = [a - node * b for a, b in pairs]
         return list(map(float, powers))

@@ -20,7 +20,7 @@ class Format(NamedTuple):
     @property
     def rounder(self) -> float:
         """Adding this rounds a small number to a whole one, which is left in the lowest bits."""
-        return 1.5 * 2**self.mantissa_bits
+        return 1.5 * 2.0**self.mantissa_bits
 
 
 FORMATS = {F32: Format(U32, 23, 127), F64: Format(U64, 52, 1023)}
