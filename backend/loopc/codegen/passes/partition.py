@@ -58,6 +58,12 @@ def partition(block: Block, around: tuple[For, ...] = ()) -> Block:
     return tuple(out)
 
 
+def unpartitioned(block: Block) -> Block:
+    """For code that seldom runs, and so should be short."""
+    made = (map_bodies(s, unpartitioned) for s in block)
+    return tuple(replace(s, partition=Partition.Never) if isinstance(s, For) else s for s in made)
+
+
 def _is_short(loop: For) -> bool:
     """Whether a loop is too short for a steady state, like a vector or the taps of a filter."""
     if loop.min is not index.ZERO or loop.partition is Partition.Always:

@@ -7,6 +7,7 @@ multiples of it, as zero is.
 
 from dataclasses import replace
 
+from loopc.codegen.passes.partition import unpartitioned
 from loopc.ir import build, index
 from loopc.ir.directives import EXPANDED_KINDS, LoopKind
 from loopc.ir.expr import MEMORY, SYMBOLS, Expr, walk
@@ -49,7 +50,8 @@ def _if_aligned(loop: For, starts: dict[Expr, Expr]) -> If:
         return build.binary(e.op, index.weighted(moved), args[1])
 
     tests = (index.equal(index.mod(start, e.args[1]), index.ZERO) for e, start in starts.items())
-    return If(build.all_of(tests), map_exprs((loop,), change, SYMBOLS), (loop,), likely=True)
+    aligned = map_exprs((loop,), change, SYMBOLS)
+    return If(build.all_of(tests), aligned, unpartitioned((loop,)), likely=True)
 
 
 def _symbolic_starts(loop: For) -> dict[Expr, Expr]:

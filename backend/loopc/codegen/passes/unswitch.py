@@ -5,24 +5,26 @@
 becomes
 
     if 16 <= width: for xo: vectorized xi: body
-    else:           for xo: for xi: if xi < width: body
+    else:           for xi in [0, width): body
 
 Only code for any size has such guards. The copy for small sizes is kept small, so that it costs
 little to compile: its unrolled loops are rolled up, or if it has none, its vector loops.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from loopc.codegen.passes.partition import highest, outside_guards
+from loopc.codegen.passes.partition import highest, outside_guards, unpartitioned
 from loopc.ir import build, index
-from loopc.ir.directives import EXPANDED_KINDS, LoopKind, Partition
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import EXPANDED_KINDS, LoopKind
 from loopc.ir.expr import ARGS, FALSE, MEMORY, SYMBOLS, TRUE, Expr
 from loopc.ir.extremes import greatest
+from loopc.ir.inequalities import solve
 from loopc.ir.intervals import Interval, between
 from loopc.ir.ops import Op
 from loopc.ir.program import Block, For, If, Statement, Storage, children, statements
-from loopc.ir.rewriting import Rewriter, map_bodies, map_exprs
+from loopc.ir.rewriting import Rewriter, bind, map_bodies, map_exprs
 from loopc.ir.types import INDEX
 
 Loops = tuple[For, ...]
@@ -75,8 +77,17 @@ def _unswitched(s: Statement, around: Loops) -> Statement:
     assert isinstance(s, For)
     unrolled = [x for x in guarded if x.kind is LoopKind.UNROLLED]
     large = (map_bodies(s, lambda body: unswitch(_assuming(body, limits), inner)),)
-    small = _OwnTiles().block(_rolled((s,), unrolled or guarded, scalar=not unrolled))
-    return If(full, large, small, likely=True)
+    small: Block = (s,)
+    if _runs_once_unless(s, limits.values(), max(x.extent.hi for x in guarded)):
+        small = bind(s.body, {s.depth: s.min})
+    chosen = {(x.stage, x.depth) for x in unrolled or guarded}
+    return If(full, large, _OwnTiles().block(_rolled(small, chosen, not unrolled)), likely=True)
+
+
+def _runs_once_unless(loop: For, limits: Iterable[Expr], lanes: int) -> bool:
+    """Whether a loop has one iteration if any limit is positive, as when it counts vectors."""
+    more = index.times(index.plus(loop.extent, -2), lanes)
+    return loop.extent.lo > 0 and all(greatest(index.add(more, e)) <= 0 for e in limits)
 
 
 def _assuming(block: Block, limits: dict[Expr, Expr]) -> Block:
@@ -111,15 +122,27 @@ class _OwnTiles(Rewriter):
         return self.storages[storage][0]
 
 
-def _rolled(block: Block, loops: list[For], *, scalar: bool) -> Block:
+def _rolled(block: Block, loops: Collection[tuple[StageId, int]], scalar: bool) -> Block:
     """Make some loops serial. With `scalar`, so are the vector and unrolled loops around them."""
+
+    def is_chosen(s: Statement) -> bool:
+        return isinstance(s, For) and s.kind in EXPANDED_KINDS and (s.stage, s.depth) in loops
 
     def roll(s: Statement) -> Statement:
         made = map_bodies(s, lambda body: tuple(map(roll, body)))
-        if not isinstance(made, For):
+        if not isinstance(made, For) or made.kind not in EXPANDED_KINDS:
             return made
-        chosen = s in loops or (scalar and any(x in loops for x in statements((s,))))
-        kind = LoopKind.SERIAL if chosen and made.kind in EXPANDED_KINDS else made.kind
-        return replace(made, kind=kind, partition=Partition.Never)
+        rolls = is_chosen(s) or (scalar and any(map(is_chosen, statements((s,)))))
+        return _shortened(replace(made, kind=LoopKind.SERIAL)) if rolls else made
 
-    return tuple(map(roll, block))
+    return unpartitioned(tuple(map(roll, block)))
+
+
+def _shortened(loop: For) -> For:
+    """End a loop where its guard would start to fail."""
+    match loop.body:
+        case (If(condition, body, ()),) if loop.min is index.ZERO and not condition.uses & MEMORY:
+            first, stop = solve(condition, loop.depth, loop.min, loop.extent) or (None, None)
+            if first is index.ZERO and stop is not None:
+                return replace(loop, extent=stop, body=body)
+    return loop
