@@ -47,6 +47,8 @@ from loopc.ir.target import Target
 
 #: In instructions. LLVM's schedulers take time that is quadratic in a basic block's length.
 _LONGEST_BLOCK = 1000
+#: In bytes. A small buffer can become registers only if larger ones have left it some stack.
+_SMALL, _KEPT_FOR_SMALL = 2 << 10, 16 << 10
 _CONTEXT = "the runtime's context"
 
 _Given = Slot | Expr | int
@@ -81,7 +83,7 @@ def optimized(block: Block, target: Target) -> Block:
     machine = target.machine
     block = narrow(flatten(block, fma=machine.fma, has_float16="float16" in machine.extensions))
     block = split_phases(unroll(partition(align_mins(unswitch(block)))))
-    return carry_scans(promote(hoist_lane_reductions(block)))
+    return carry_scans(promote(hoist_lane_reductions(block, machine)))
 
 
 def _numbered(step: Produce, events: tuple[Event, ...]) -> Statement:
@@ -166,7 +168,8 @@ class _CpuWriter(StatementWriter):
         """No buffer's size depends on a loop, so each is made once, as its function starts."""
         if storage in self.fetched:
             return
-        if storage.memory is MemoryType.Heap or self.stack_bytes + storage.bytes > STACK_BYTES:
+        room = STACK_BYTES - self.stack_bytes - _KEPT_FOR_SMALL * (storage.bytes > _SMALL)
+        if storage.memory is MemoryType.Heap or storage.bytes > room:
             self._on_heap(storage, constant("i64", storage.bytes))
         else:
             self.stack_bytes += storage.bytes

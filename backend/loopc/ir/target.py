@@ -61,6 +61,11 @@ class Cpu:
     #: accesses of every type are.
     extensions: frozenset[str] = frozenset()
 
+    @property
+    def dot_terms(self) -> int:
+        """How many products one instruction adds into a lane: four of bytes, or two of 16 bits."""
+        return 2 if self.extensions.isdisjoint(("vnni", "dotprod")) else 4
+
     def has_masks(self, element_bytes: int) -> bool:
         """Whether it can load and store some lanes of a vector without touching the others."""
         return "masks" in self.extensions or ("avx2" in self.extensions and element_bytes >= 4)

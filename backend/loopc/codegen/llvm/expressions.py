@@ -92,7 +92,7 @@ class Expressions:
             case Op.CONST:
                 return operations.literal(e)
             case Op.LOAD:
-                return (self.memory.gather if lanes else self.memory.load)(e.value, e.args[0])
+                return self.memory.gather(e) if lanes else self.memory.load(e.value, e.args[0])
             case Op.VECTOR_LOAD:
                 return self.memory.load_vector(*e.value, *e.args)
             case Op.CLAMPED_LOAD:

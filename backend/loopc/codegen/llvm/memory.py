@@ -74,15 +74,18 @@ class Memory:
             f.call(f"llvm.masked.store.{suffix(value.type)}.p0", value, pointer, mask)
             f.forget(storage)
 
-    def gather(self, storage: Storage, offsets: Expr) -> Value:
-        f, type_ = self.f, vector_type(stored_type(storage), offsets.lanes)
+    def gather(self, load: Expr) -> Value:
+        """Its type may be wider than the storage's, for several elements in each lane."""
+        f, storage, (offsets,), element = self.f, load.value, load.args, scalar_type(load.type)
+        type_ = vector_type(element, offsets.lanes)
         scattered = lane_offsets(offsets, offsets.lanes).scattered is not index.ZERO
-        if self.gathers and scattered and storage.type.bytes >= 4:
+        if self.gathers and scattered and load.type.bytes >= 4:
             pointers = self._pointer_vector(storage, offsets)
             args = pointers, constant("i1", 1, offsets.lanes), Value(type_, "poison")
             name = f"llvm.masked.gather.{suffix(type_)}.v{offsets.lanes}p0"
             return f.reading(type_, name, args, storage)
-        return f.from_lanes([self._read(storage, p) for p in self._lane_pointers(storage, offsets)])
+        lanes = self._lane_pointers(storage, offsets)
+        return f.from_lanes([f.load(element, p, storage.type.bytes, storage) for p in lanes])
 
     def scatter(self, storage: Storage, offsets: Expr, value: Value, mask: Value | None) -> None:
         """In the order of the lanes."""

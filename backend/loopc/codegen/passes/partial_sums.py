@@ -11,6 +11,7 @@ a partial result between four lanes, which is what a dot product instruction tak
 """
 
 from dataclasses import replace
+from functools import partial
 
 from loopc.codegen.accumulation import accumulation
 from loopc.codegen.passes.registers import (
@@ -26,13 +27,14 @@ from loopc.ir.expr import Expr, const, node
 from loopc.ir.ops import Op
 from loopc.ir.program import Allocate, Block, For, Statement, Store, loads, statements
 from loopc.ir.rewriting import Rewriter
+from loopc.ir.target import Cpu
 
 
-def hoist_lane_reductions(block: Block) -> Block:
-    return map_reductions(block, _hoisted)
+def hoist_lane_reductions(block: Block, machine: Cpu) -> Block:
+    return map_reductions(block, partial(_hoisted, machine=machine))
 
 
-def _hoisted(loop: For, outer: Loops) -> Statement | None:
+def _hoisted(loop: For, outer: Loops, machine: Cpu) -> Statement | None:
     stores = list(stores_under((loop,)))
     if not all(s.atomic for s, _ in stores) or not stores or not has_fixed_accesses(loop):
         return None
@@ -46,7 +48,7 @@ def _hoisted(loop: For, outer: Loops) -> Statement | None:
     loops = [s for s in statements((loop,)) if isinstance(s, For)]
     if len(across) != 1 or not are_invariant_and_distinct(storage, offsets, loops, (*outer, *pure)):
         return None
-    run = _run(op, found[0].operand)
+    run = _run(op, found[0].operand, machine)
     count, rest = divmod(across[0].extent.value, run)
     if rest or count < 2 or count.bit_count() > 1:
         return None
@@ -67,10 +69,11 @@ def _hoisted(loop: For, outer: Loops) -> Statement | None:
     return Allocate((held,), (*before, *redirect.block((loop,)), *after))
 
 
-def _run(op: Op, operand: Expr) -> int:
+def _run(op: Op, operand: Expr, machine: Cpu) -> int:
     """How many lanes the machine's widening sums take at once."""
     if op is not Op.ADD or operand.type.is_float:
         return 1
     if operand.lo >= 0 and operand.hi < 256 and operand.type.bytes > 1:
         return 8
-    return operand.type.bytes // max((e.type.bytes for e in loads([operand])), default=8) or 1
+    ratio = operand.type.bytes // max((e.type.bytes for e in loads([operand])), default=8) or 1
+    return min(ratio, machine.dot_terms) if build.uncast(operand).op is Op.MUL else ratio

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from loopc.codegen.accumulation import accumulation
+from loopc.codegen.vectors import gathers, reductions, stores
 from loopc.codegen.vectors import loads as vector_loads
-from loopc.codegen.vectors import reductions, stores
 from loopc.codegen.vectors.lanes import Lanes, in_memory_order, steps_of
 from loopc.codegen.vectors.values import Values
 from loopc.ir import build, index, vectors
@@ -80,13 +80,33 @@ class _Run:
     def _reach(self, storage: Storage, base: Expr) -> tuple[int, ...]:
         return self._reaches.get((storage, base), ())
 
+    @cached_property
+    def _words(self) -> dict[Expr, gathers.Word]:
+        """A word is in bounds only where the loads of both its ends run, with the same base."""
+        entries = [entry for entry in self.entries if not isinstance(entry, Storage)]
+        changed = written(tuple(x.store if isinstance(x, VectorStore) else x for x in entries))
+        users: dict[Expr, set[tuple[Lanes, tuple[Expr, ...]]]] = {}
+        for x in entries:
+            if isinstance(x, VectorStore):
+                for e in loads([*expressions(x.store), *x.conditions]):
+                    users.setdefault(e, set()).add((x.lanes, x.conditions))
+        alike: dict[Lanes, list[Expr]] = {}
+        for e, ((lanes, conditions), *others) in users.items():
+            if not others and not conditions and changed.isdisjoint(a.value for a in loads([e])):
+                alike.setdefault(lanes, []).append(e)
+        return {e: w for own in alike.values() for e, w in gathers.shared_words(own).items()}
+
+    def _word(self, load: Expr) -> gathers.Word | None:
+        return self._words.get(load)
+
     def values(self, lanes: Lanes, conditions: tuple[Expr, ...]) -> Values:
         if (lanes, conditions) not in self._values:
             mask = TRUE
             if conditions:
                 outer = self.values(lanes, conditions[:-1])
                 mask = build.all_of([outer.mask, *outer.of(conditions[-1:])])
-            self._values[lanes, conditions] = Values(lanes, mask, self._reach, self.machine)
+            made = Values(lanes, mask, self._reach, self._word, self.machine)
+            self._values[lanes, conditions] = made
         return self._values[lanes, conditions]
 
     def add_finished(self, statement: Statement) -> None:
