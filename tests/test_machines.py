@@ -14,7 +14,7 @@ from loopc.cost.machine import machine_of
 from loopc.runtime.resources import checked_cores
 
 for name in ("host", "x86-64-linux-avx2"):
-    found = machine_of(hl.Target(name), checked_cores(None))
+    found = machine_of(hl.Target(name), checked_cores(None, hl.Target(name)))
     print(found.cores, found.vector_bytes, found.l2 >> 10)
 """
 

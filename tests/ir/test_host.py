@@ -29,7 +29,7 @@ def test_cache_sizes_are_read_or_else_assumed(tmp_path):
         for cache, fields in caches.items()
         for name, text in zip(("level", "type", "size"), fields.split(), strict=False)
     }
-    assert linux(tmp_path, "x86_64", files).caches == (48 << 10, 512 << 10)
+    assert linux(tmp_path, "x86_64", files).caches == ((48 << 10, 8), *host.USUAL_CACHES[1:])
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,10 @@ extern "C" int sysctlbyname(const char *name, void *old, size_t *size, void *, s
 """
 
 
-@pytest.mark.parametrize(("levels", "caches"), [(1, (128 << 10, 4 << 20)), (0, host.USUAL_CACHES)])
+M4 = (128 << 10, 8), (4 << 20, 8), (16 << 20, 16)
+
+
+@pytest.mark.parametrize(("levels", "caches"), [(1, M4), (0, host.USUAL_CACHES)])
 def test_a_mac_is_asked_through_sysctl(program, tmp_path, monkeypatch, levels, caches):
     path = tmp_path / "libSystem.so"
     command = [program("g++"), "-shared", "-fPIC", f"-DLEVELS={levels}", "-o", path, "-xc++", "-"]

@@ -37,7 +37,8 @@ def chosen():
 
 def _replace_host(module):
     real, preset = module.host, PRESETS[chosen()]
-    changes = {"model": f"Simulated {chosen()}", "caches": tuple(n << 10 for n in preset.kib)}
+    caches = (*(module.Cache(n << 10) for n in preset.kib), module.USUAL_CACHES[2])
+    changes = {"model": f"Simulated {chosen()}", "caches": caches}
     if preset.features is not None:
         changes["features"] = frozenset(map(module.TargetFeature, preset.features.split()))
         changes["tune"] = module.TargetProcessorTune(preset.tune)

@@ -69,9 +69,8 @@ class BoundPipeline:
                     )
                 values[name] = parameter.estimate
         taken = replace(taken, inputs=arrays, parameters=values)
-        bound = cls(
-            taken, output_regions(algorithm, sizes), as_target(target), checked_cores(cores)
-        )
+        target = as_target(target)
+        bound = cls(taken, output_regions(algorithm, sizes), target, checked_cores(cores, target))
         if not (missing := tuple(name for name in algorithm.inputs if name not in arrays)):
             return bound
         layouts = (

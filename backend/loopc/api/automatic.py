@@ -5,6 +5,7 @@ from typing import Any
 
 from loopc.api import constraints, layouts
 from loopc.api.arguments import output_regions, snapshot_with
+from loopc.auto.choosing import choose
 from loopc.auto.design import SchedulingProblem
 from loopc.auto.pins import complete
 from loopc.auto.scheduling import designer_for
@@ -22,7 +23,8 @@ def scheduling_problem(
     target: Target | str = "host",
     cores: int | None = None,
 ) -> SchedulingProblem:
-    taken, target, cores = snapshot(out), as_target(target), checked_cores(cores)
+    taken, target = snapshot(out), as_target(target)
+    cores = checked_cores(cores, target)
     algorithm, regions = taken.algorithm, output_regions(taken.algorithm, sizes)
     planned = layouts.planned_sizes(algorithm, regions, taken.inputs, taken.parameters)
     constraints.check(algorithm, planned)
@@ -49,4 +51,4 @@ def autoschedule(
     """
     taken = snapshot_with(out, inputs)
     problem = scheduling_problem(taken, sizes, pinned, reassociate, target, cores)
-    return designer_for(problem).best().schedule
+    return choose(designer_for(problem)).schedule

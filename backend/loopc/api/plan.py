@@ -67,7 +67,8 @@ def lower(
     `sizes` are in Var order, each an extent or a (min, extent) pair. With no `schedule`, the
     directives now on the Funcs are used. With `any_size`, the code serves other sizes too.
     """
-    taken, target, cores = snapshot_with(out, inputs), as_target(target), checked_cores(cores)
+    taken, target = snapshot_with(out, inputs), as_target(target)
+    cores = checked_cores(cores, target)
     algorithm = taken.algorithm
     regions = output_regions(algorithm, sizes)
     chosen = as_schedule(taken, schedule)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from loopc.ir.algorithm import Definition, Function, StageId
 from loopc.ir.expr import Expr
@@ -19,6 +20,26 @@ from loopc.schedule.resolved import Resolved
 
 #: A dimension this short is unrolled rather than vectorized, as the channels of a pixel are.
 SMALL = 4
+
+
+class LaneSum(NamedTuple):
+    """Terms of a reduction that are taken together, as the lanes of a vector."""
+
+    rvar: str
+    lanes: int
+
+    @property
+    def fills_vector(self) -> bool:
+        """If not, it is the few terms that a dot product instruction adds into each lane."""
+        return self.lanes > SMALL
+
+
+class Vectors(NamedTuple):
+    """Where vectors are to run, if not along each Func's innermost long dimension."""
+
+    interleaved: frozenset[str] = frozenset()  # names of short dimensions that go inside it
+    along: frozenset[tuple[str, str]] = frozenset()  # a Func and one of its dimensions
+    summed: frozenset[tuple[StageId, LaneSum]] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +63,7 @@ class DagStage:
     definition: Definition
     body: Body
     domain: Box  # over `definition.variables`
+    summed: LaneSum | None
     accesses: list[DagLoad] = field(default_factory=list)
 
     @cached_property
@@ -76,6 +98,20 @@ class DagStage:
         return [access for access in self.accesses if access.source != self.id.func]
 
     @property
+    def vector(self) -> str | None:
+        """The Var or RVar that fills its vectors."""
+        return self.summed.rvar if self.summed and self.summed.fills_vector else self.func.vector
+
+    def lane_stride(self, access: DagLoad) -> float:
+        """How far apart neighbouring lanes are read. Interleaved channels fill the gaps."""
+        inside = [(var, self.func.extents[var]) for var in self.func.interleaved]
+        if self.summed and not self.summed.fills_vector:
+            inside = [self.summed]
+        stride = access.stride(self.vector)
+        dense = any(access.stride(var) == 1 and stride == count for var, count in inside)
+        return 1 if dense else stride
+
+    @property
     def accumulates(self) -> bool:
         """Whether each point is updated over and over, as in f[x, y] += g[x, y, r]."""
         return self.terms > 1 and len(self.pure) == len(self.definition.args)
@@ -92,6 +128,7 @@ class DagFunc:
     strides: tuple[int, ...]
     is_output: bool
     uses: list[DagStage]  # of other Funcs
+    interleaved: tuple[str, ...]  # short dimensions inside the vector's, which share its lanes
     stages: list[DagStage] = field(default_factory=list)  # without updates that have no points
 
     @property
@@ -133,12 +170,12 @@ def needed(name: str, domains: Collection[tuple[DagStage, Box]]) -> Box | None:
 
 
 def function_dag(
-    resolved: Resolved, sizes: Sizes, target: Target, inlined: Collection[str]
+    resolved: Resolved, sizes: Sizes, target: Target, inlined: Collection[str], vectors: Vectors
 ) -> FunctionDag:
-    return with_restarts(resolved, sizes, target, lambda context: _build(context, inlined))
+    return with_restarts(resolved, sizes, target, lambda context: _build(context, inlined, vectors))
 
 
-def _build(context: Context, inlined: Collection[str]) -> FunctionDag:
+def _build(context: Context, inlined: Collection[str], vectors: Vectors) -> FunctionDag:
     context.inlined = set(inlined)
     funcs: FunctionDag = {}
     uses: dict[str, list[DagStage]] = {}
@@ -150,12 +187,16 @@ def _build(context: Context, inlined: Collection[str]) -> FunctionDag:
         if box is None:
             continue
         box = tuple(between(side.lo.lo, side.hi.hi) for side in box)
-        layout = _layout(context, function, extents_of(box), uses.get(name, []))
-        funcs[name] = func = DagFunc(function, box, *layout, bool(layouts), uses.get(name, []))
+        readers = uses.get(name, [])
+        order, x, strides = _layout(context, function, extents_of(box), readers, vectors)
+        inside = tuple(v for v in order[: order.index(x)] if v in vectors.interleaved) if x else ()
+        func = DagFunc(function, box, order, x, strides, bool(layouts), readers, inside)
+        funcs[name] = func
         bodies = list(bounds.stage_bodies(context, function, box))[::-1]
         for body, domain in zip(bodies, bounds.stage_domains(bodies, box), strict=True):
             definition = function.definitions[body.stage.number]
-            func.stages.append(DagStage(body.stage, func, definition, body, domain))
+            summed = dict(vectors.summed).get(body.stage)
+            func.stages.append(DagStage(body.stage, func, definition, body, domain, summed))
         for stage in reversed(func.stages):
             for source in stage.body.reads.keys() - {name}:
                 uses.setdefault(source, []).append(stage)
@@ -166,7 +207,7 @@ def _build(context: Context, inlined: Collection[str]) -> FunctionDag:
 
 
 def _layout(
-    context: Context, function: Function, extents: list[int], uses: list[DagStage]
+    context: Context, function: Function, extents: list[int], uses: list[DagStage], vectors: Vectors
 ) -> tuple[list[str], str | None, tuple[int, ...]]:
     """An output keeps its layout. Any other Func will be stored with its vectors dense."""
     size = dict(zip(function.args, extents, strict=True))
@@ -178,9 +219,14 @@ def _layout(
     vector = long[0] if long else None
     if layouts:
         return order, vector, layouts[0].strides
-    if len(wanted := _read_along(function, uses) & {*long}) == 1 and _is_sum(context, function):
+    if chosen := dict(vectors.along).get(function.name):
+        vector = chosen
+    elif len(wanted := _read_along(function, uses) & {*long}) == 1 and _is_sum(context, function):
         vector = wanted.pop()
-    order.sort(key=lambda var: var != vector)
+    inside = [
+        var for var in vectors.interleaved if size.get(var, math.inf) <= SMALL and var != vector
+    ]
+    order.sort(key=lambda var: (var not in inside, var != vector))
     strides = (math.prod(size[v] for v in order[: order.index(var)]) for var in function.args)
     return order, vector, tuple(strides)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from loopc.auto.dag import FunctionDag, function_dag
+from loopc.auto.dag import FunctionDag, Vectors, function_dag
 from loopc.auto.decisions import Answer, Decisions, Overrides, Question
-from loopc.auto.inlining import choose_inlined
+from loopc.auto.inlining import choose_inlined, terms_of_sums
 from loopc.auto.pins import Pins, replayed
 from loopc.auto.placing import Placer
 from loopc.auto.rewrites import FuncMaker
@@ -58,7 +58,7 @@ class Designer:
     def __init__(self, problem: SchedulingProblem) -> None:
         self.problem, self.machine = problem, machine_of(problem.target, problem.cores)
         self._rewritten = lru_cache(maxsize=16)(self._rewrite)
-        self._dag = lru_cache(maxsize=16)(self._build_dag)
+        self._dag = lru_cache(maxsize=32)(self._build_dag)
 
     def _rewrite(self, directives: tuple[Directive, ...]) -> _Rewritten:
         pins = self.problem.pins
@@ -68,9 +68,11 @@ class Designer:
         pure = (name for name in inlined if len(algorithm.functions[name].definitions) == 1)
         return _Rewritten(Resolved(algorithm, funcs), frozenset(pure))
 
-    def _build_dag(self, directives: tuple[Directive, ...], inlined: frozenset[str]) -> FunctionDag:
-        resolved, always = self._rewritten(directives)
-        return function_dag(resolved, self.problem.sizes, self.problem.target, always | inlined)
+    def _build_dag(
+        self, directives: tuple[Directive, ...], inlined: frozenset[str], vectors: Vectors
+    ) -> FunctionDag:
+        (resolved, always), problem = self._rewritten(directives), self.problem
+        return function_dag(resolved, problem.sizes, problem.target, always | inlined, vectors)
 
     def plain(self) -> Schedule:
         """The pins, with every other Func as the plain schedule has it."""
@@ -96,14 +98,16 @@ class Designer:
         frozen, algorithm = problem.pins.frozen, self._rewritten(()).resolved.algorithm
         rewriter = FuncMaker(algorithm, frozen, machine, decisions, reassociate=problem.reassociate)
         made = rewriter.made
-        for rewrite in (rewriter.reductions, rewriter.transposes) if fuse else ():
-            rewrite(self._dag(tuple(made.directives), frozenset()))
+        named = terms_of_sums(self._dag((), frozenset(), Vectors()), frozen)
+        terms = frozenset(name for name in named if decisions.whether(name, "inline term", True))
+        for rewrite in rewriter.passes if fuse else ():
+            rewrite(self._dag(tuple(made.directives), terms, made.vectors))
         rewrites = tuple(made.directives)
-        funcs = self._dag(rewrites, frozenset())
-        inlined = choose_inlined(funcs, frozen | made.kept, machine, decisions)
+        funcs = self._dag(rewrites, terms, made.vectors)
+        inlined = choose_inlined(funcs, frozen | made.kept | {*named}, machine, decisions)
         placer = Placer(
             self._rewritten(rewrites).resolved,
-            self._dag(rewrites, frozenset(inlined)),
+            self._dag(rewrites, terms | inlined, made.vectors),
             machine,
             decisions,
             frozen=frozen,
@@ -114,7 +118,7 @@ class Designer:
         directives = [*problem.pins.directives, *rewrites, *placer.directives]
         return Design(Schedule(directives, algorithm=problem.algorithm), decisions.answers)
 
-    def best(self) -> Design:
+    def first(self) -> Design:
         """The first design that lowers, of ever plainer ones. The plainest may raise."""
         for fuse in (True, False):
             try:

@@ -57,15 +57,19 @@ def choose_inlined(
         dense = INSTRUCTION * func.point_bytes / machine.vector_bytes
         computing = max(body.arithmetic - dense, 0)
         stored_cost = func.points * (computing + body.loads + dense * (1 + _STORING))
-        inlined_cost, gains = 0.0, []
+        inlined_cost, gains, copies = 0.0, [], 0
         for reader, access in calls.values():
-            load = load_price(access, reader.func.vector, machine)
+            load = load_price(access, reader, machine)
             # Each of its own loads is then made in the manner of the call.
             loads = max(body.loads, body.count * load) if load > dense else body.loads
-            stored_cost += reader.points * load
-            inlined_cost += reader.points * (computing + loads)
+            evaluations = [reader.points]
+            if reader.id.func in free and _is_border(reader.func):  # which is inlined in its turn
+                evaluations = [outer.points for outer, _ in reader.func.readers()]
+            stored_cost += sum(evaluations) * load
+            inlined_cost += sum(evaluations) * (computing + loads)
+            copies += len(evaluations)
             gains.append((bodies[reader], loads - load))
-        fits = body.size * len(calls) <= _LARGEST_BODY
+        fits = body.size * copies <= _LARGEST_BODY
         best = fits and (inlined_cost <= stored_cost or _is_border(func))
         if stage in hosts and not use:
             best = False
@@ -79,6 +83,29 @@ def choose_inlined(
             if stage in hosts and use:
                 hosts.add(use[0])
     return inlined
+
+
+def terms_of_sums(funcs: FunctionDag, stored: Collection[str]) -> list[str]:
+    """The Funcs that only name a part of a reduction's term: it uses each point about once.
+
+    `term[k, x, y] = a[k, y] * b[x, k]` and `acc[x, y] += term[r, x, y]` are one matrix product.
+    """
+    found: dict[str, DagStage] = {}  # with the reduction
+    for name, func in funcs.items():
+        if name in stored or func.is_output or len(func.function.definitions) > 1:
+            continue
+        calls = {(found.get(s.id.func, s), a.load.args) for s, a in func.readers()}
+        sums = {stage for stage, _ in calls}
+        if len(sums) == 1 and not func.function.boundary and not _hosts_a_sum(func, funcs):
+            (stage,) = sums
+            if stage.accumulates and len(calls) * stage.points <= 1.05 * func.points:
+                found[name] = stage
+    return list(found)
+
+
+def _hosts_a_sum(func: DagFunc, funcs: FunctionDag) -> bool:
+    sources = (funcs.get(access.source) for access in func.stages[0].operands)
+    return any(source and patterns.accumulation(source) for source in sources)
 
 
 def _is_border(func: DagFunc) -> bool:

@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from loopc.auto import patterns
-from loopc.auto.dag import SMALL, DagFunc, DagStage
+from loopc.auto.dag import SMALL, DagStage
 from loopc.auto.decisions import Decisions
 from loopc.auto.work import work
-from loopc.cost.machine import LINE_BYTES, Machine
+from loopc.cost.machine import Machine
 from loopc.cost.prices import GATHER, LATENCY, LOOP
 from loopc.ir.arithmetic import floor_power, round_up
+from loopc.ir.hardware import LINE_BYTES
 from loopc.ir.ops import Op
 from loopc.ir.types import INDEX
 
 #: Operations that unrolling and wide vectors may bring one loop body to.
-_UNROLLED_SIZE = 2500
+UNROLLED_SIZE = 2500
 
 Extents = Mapping[str, float]
 
@@ -29,6 +30,9 @@ class RegisterTile:
     across: str | None = None
     rows: int = 1
     unrolled: bool = True
+    #: Where vectors do not divide the first Var well, more of them are taken along another.
+    beside: str | None = None
+    layers: int = 1
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,14 @@ class InnerLoops:
     channels: tuple[str, ...] = ()  # short Vars, unrolled inside everything else
     block: RegisterTile | None = None
     rvars: tuple[str, ...] = ()  # the innermost ones, unrolled
+    outermost: str | None = None  # in registers, the Var whose operand is loaded for each row
     unroll: int = 1  # a factor, for the innermost RVar that is left
 
 
 @lru_cache(maxsize=4096)
 def vector_of(stage: DagStage, machine: Machine) -> str | None:
     """The Var along which a stage gains by vectors, if any."""
-    x = stage.func.vector
+    x = stage.vector
     if x not in stage.pure or patterns.scatters(stage) or stage.body.effects:
         return None
     # The few strips of a factored sum are for the cores to share, and not for lanes.
@@ -64,10 +69,10 @@ def channels_of(stage: DagStage) -> tuple[str, ...]:
     }
     for var in stage.pure:
         extent = stage.extents[var]
-        if var == x or not 1 < extent <= SMALL or size * extent > _UNROLLED_SIZE:
+        if var == x or not 1 < extent <= SMALL or size * extent > UNROLLED_SIZE:
             continue
         inside = x is None or stage.func.order.index(var) < stage.func.order.index(x)
-        interleaved = any(0 < a.stride(var) < a.stride(x) <= SMALL for a in stage.operands)
+        interleaved = any(0 < a.stride(var) < min(a.stride(x), SMALL) for a in stage.operands)
         shared = any(a.stride(x) and not a.stride(var) for a in stage.operands)
         if inside or interleaved or shared or var in tested:
             found.append(var)
@@ -92,6 +97,8 @@ def cycles(stage: DagStage, extents: Extents, machine: Machine) -> float:
     """To run a stage over a box with these extents of its Vars."""
     price, x = work(stage, machine), vector_of(stage, machine)
     points = stage.terms * math.prod([extents[var] for var in stage.pure])
+    if stage.summed and stage.summed.fills_vector:
+        return points * (price.vector + 2 * LOOP / stage.terms) + LOOP
     if x is not None and extents[x] >= 2:
         lanes = min(price.lanes, floor_power(extents[x]))
         each = min(price.vector * price.lanes / lanes, price.scalar + GATHER)
@@ -110,9 +117,8 @@ def inner_loops(
     if x is None or extents[x] < 2:
         block = None
         if (across := rows_of(stage, machine)) and extents[across] >= SMALL:
-            options = [
-                n for n in (4, 1, 2, 8) if n <= extents[across] and n * size <= _UNROLLED_SIZE
-            ]
+            counts = (1, 2, 4) if stage.summed else (4, 1, 2, 8)
+            options = [n for n in counts if n <= extents[across] and n * size <= UNROLLED_SIZE]
             rows = decisions.pick(stage.id, "rows", (options or [1])[0], options)
             block = RegisterTile(1, across, rows) if rows > 1 else None
         inner = InnerLoops(channels=channels, block=block)
@@ -127,7 +133,7 @@ def inner_loops(
     if gathers:
         best = min(best, 16)
     options = [min(floor_power(best * k), floor_power(extents[x])) for k in (1, 0.5, 2, 4)]
-    options = [n for n in options if n * size <= 16 * _UNROLLED_SIZE] or [min(options)]
+    options = [n for n in options if n * size <= 16 * UNROLLED_SIZE] or [min(options)]
     lanes = decisions.pick(stage.id, "lanes", options[0], options)
     inner = InnerLoops(x, lanes, channels)
     if (across_rows := patterns.transposed(stage)) and extents[across_rows[0]] > SMALL:
@@ -141,10 +147,12 @@ def inner_loops(
 
 def with_rvars(inner: InnerLoops, stage: DagStage, size: float, decisions: Decisions) -> InnerLoops:
     """Unroll short RVars whole, from the innermost, and perhaps the next one in part."""
+    if stage.summed:
+        return inner
     whole: list[str] = []
     for rvar in stage.rvars:
         extent = stage.extents[rvar]
-        if extent > 9 or size * extent > _UNROLLED_SIZE / 4:
+        if extent > 16 or size * extent > UNROLLED_SIZE / 4:
             break
         whole.append(rvar)
         size *= extent
@@ -152,62 +160,8 @@ def with_rvars(inner: InnerLoops, stage: DagStage, size: float, decisions: Decis
     factor = 1
     if count == len(whole) < len(stage.rvars):
         extent = stage.extents[stage.rvars[count]]
-        options = [n for n in (1, 2, 4, 8) if extent % n == 0 and n * size <= _UNROLLED_SIZE]
+        options = [n for n in (1, 2, 4, 8) if extent % n == 0 and n * size <= UNROLLED_SIZE]
         # A step of a histogram is so short that the loop's own instructions count.
         best = 4 if patterns.scatters(stage) and size <= 20 and 4 in options else 1
         factor = decisions.pick(stage.id, "unroll", best, options)
     return replace(inner, rvars=tuple(whole[:count]), unroll=factor)
-
-
-def register_tile(
-    host: DagStage,
-    held: list[tuple[DagFunc, dict[str, str]]],
-    extents: Extents,
-    machine: Machine,
-    decisions: Decisions,
-) -> RegisterTile:
-    """The block of `host` for which the Funcs in `held` are computed in registers.
-
-    Each comes with the host's Var for each of its dimensions.
-    """
-    x = host.func.vector or ""
-    func, names = max(held, key=lambda pair: max(stage.points for stage in pair[0].stages))
-    lanes = register_lanes(func, extents[x], machine)
-    stage = patterns.accumulation(func)
-    if stage is None:  # a block that is loaded by rows and read by columns: a transpose
-        across = names[func.vector or ""]
-        side = min(decisions.pick(host.id, "square", 8, (4, 16)), floor_power(extents[x]))
-        return RegisterTile(side, across, min(side, floor_power(extents[across])))
-    found = patterns.contraction(stage)
-    shared = names.get(found.across) if found else None
-    channels = math.prod(host.extents[var] for var in channels_of(host) if var != shared)
-    each = channels * sum(len(other.function.types) for other, _ in held)
-    size = sum(s.body.nodes for other, _ in held for s in other.stages) + host.body.nodes
-    most = max(min(machine.registers // each, _UNROLLED_SIZE // (size * channels)), 1)
-    if shared is None or shared in channels_of(host):
-        most = min(most // (host.extents[shared] if shared else 1) or 1, int(extents[x]) // lanes)
-        counts = [n for n in (4, 8, 2, 1) if n <= max(most * 0.75, 1)]
-        return RegisterTile(lanes * decisions.pick(host.id, "registers", counts[0], counts))
-
-    def price(tile: tuple[int, int]) -> float:
-        """Each step loads a vector for each column and a scalar for each row."""
-        columns, rows = tile
-        counts = extents[x] / (columns * lanes), extents[shared] / rows
-        ragged = host.id.number and any(n % 1 for n in counts)  # an update cannot shift its tail
-        step = max(columns * rows, columns + rows, LATENCY) + 0.3 * (columns + rows) + 1
-        return math.prod(map(math.ceil, counts)) * step * (1.5 if ragged else 1)
-
-    tiles = [
-        (columns, rows)
-        for columns in range(1, min(int(extents[x]) // lanes, 6) + 1)
-        for rows in range(1, min(int(extents[shared]), 14) + 1)
-        if columns * (rows + 1) + 2 <= max(most, 4)
-    ]
-    tiles.sort(key=price)
-    columns, rows = decisions.pick(host.id, "register tile", tiles[0], tiles[:6])
-    return RegisterTile(columns * lanes, shared, rows)
-
-
-def register_lanes(func: DagFunc, extent: float, machine: Machine) -> int:
-    widest = max(type_.bytes for type_ in func.function.types)
-    return min(max(machine.vector_bytes // widest, 1), floor_power(extent))

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from loopc.auto.choosing import choose
 from loopc.auto.decisions import Answer, Overrides, Question
 from loopc.auto.design import Design, Designer
 from loopc.auto.pins import named
@@ -45,7 +46,8 @@ class Moves:
         self._design = lru_cache(maxsize=256)(self._follow)
 
     def start(self) -> Candidate:
-        return Candidate(self.designer.best().schedule, ())
+        schedule, overrides = choose(self.designer)
+        return Candidate(schedule, _recipe(overrides))
 
     def with_pins(self, schedule: Schedule) -> Schedule:
         """The pinned Funcs as they are pinned, and the others moved if that displaces them."""
@@ -80,7 +82,7 @@ class Moves:
             return None
 
     def _designed(self, overrides: Overrides) -> Candidate:
-        recipe = tuple(sorted((*question, option) for question, option in overrides.items()))
+        recipe = _recipe(overrides)
         return Candidate(self._design(recipe).schedule, recipe)
 
     def _overruled(self, recipe: Recipe) -> Candidate:
@@ -160,6 +162,10 @@ class Moves:
         for i in self._shuffled(len(loops)):
             if choices.moves(stage, loops[i].name)[1] is None:
                 yield loop_edits.move(schedule, stage, loops[i].name, 1)
+
+
+def _recipe(overrides: Overrides) -> Recipe:
+    return tuple(sorted((*question, option) for question, option in overrides.items()))
 
 
 def _overrides(recipe: Recipe) -> dict[Question, str]:

@@ -22,6 +22,7 @@ class Contraction(NamedTuple):
 
     across: str
     panels: tuple[DagLoad, ...]
+    beside: str | None  # another Var that only the panels change with, as the rows of an image
 
 
 def streamed(stage: DagStage) -> list[DagLoad]:
@@ -29,8 +30,9 @@ def streamed(stage: DagStage) -> list[DagLoad]:
     return [a for a in stage.operands if any(a.stride(rvar) for rvar in stage.rvars)]
 
 
-def contraction(stage: DagStage) -> Contraction | None:
-    x = stage.func.vector
+def contraction(stage: DagStage, x: str | None = None) -> Contraction | None:
+    """With vectors along `x`, which defaults to the Func's own."""
+    x = x or stage.func.vector
     if x is None or not stage.accumulates or stage.terms < _LONG_SUM:
         return None
     moving = streamed(stage)
@@ -40,7 +42,9 @@ def contraction(stage: DagStage) -> Contraction | None:
             panels = tuple(a for a in vectors if not a.stride(across))
             # A convolution with few channels shares the other way: its weights are broadcast.
             if panels and len(panels) == len(vectors) < len(moving):
-                return Contraction(across, panels)
+                others = (var for var in stage.pure if var not in (x, across))
+                moved = (v for v in others if {a for a in moving if a.stride(v)} == {*panels})
+                return Contraction(across, panels, next(moved, None))
     return None
 
 

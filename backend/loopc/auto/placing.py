@@ -7,17 +7,16 @@ from dataclasses import replace
 from loopc.auto import patterns
 from loopc.auto.dag import DagFunc, DagStage, FunctionDag
 from loopc.auto.decisions import Decisions
-from loopc.auto.grouping import Granularity, Group
+from loopc.auto.grouping import Granularity, Group, Production
 from loopc.auto.inner import (
     Extents,
     InnerLoops,
     RegisterTile,
     inner_loops,
-    register_lanes,
-    register_tile,
     vector_of,
     with_rvars,
 )
+from loopc.auto.register_tiles import register_lanes, register_tile
 from loopc.auto.rewrites import MadeFuncs
 from loopc.auto.tiling import Tiler, TileShape, pinned_shape
 from loopc.auto.writing import LoopWriter
@@ -148,6 +147,7 @@ class Placer:
             self.directives += writer.leader(inner, shape, cores, alone=not group.members)
             self._write_held(leader, inner, writer.block_level)
             tile, row = writer.tile_level, writer.row_level
+        last: tuple[DagFunc, Production, InnerLoops] | None = None
         for name, func in group.members.items():
             if name not in self.in_registers:
                 granularity, extents, _ = cost.productions[name]
@@ -157,18 +157,37 @@ class Placer:
                     writer, inner = self._writer(stage), self._inner(stage, extents)
                     self.directives += writer.member(inner, extents)
                     self._write_held(stage, inner, writer.block_level)
+                if last and last[1:] == (cost.productions[name], inner) and not inner.block:
+                    self._share_loops(func, last[0], inner)
+                last = func, cost.productions[name], inner
+
+    def _share_loops(self, func: DagFunc, other: DagFunc, inner: InnerLoops) -> None:
+        """Neighbours that read the same data may have loads and arithmetic in common."""
+        stages = [*func.stages, *other.stages]
+        sources = [{access.source for access in stage.operands} for stage in stages]
+        alike = len(stages) == 2 and func.function.args == other.function.args
+        if alike and inner.vector and func.name not in sources[1] and sources[0] & sources[1]:
+            if self.decisions.whether(func.name, "compute with", False):
+                where = other.name, inner.vector
+                self.directives.append(Directive(StageId(func.name), "compute_with", where))
 
     def _write_held(self, host: DagStage, inner: InnerLoops, level: Level) -> None:
         for func, names in self.held.get(host, ()):
             block = self.blocks[host]
             box = {var: host.extents[var] for var in inner.channels}
-            box |= {block.across or "": block.rows, inner.vector or "": block.width}
+            box |= {block.across or "": block.rows, block.beside or "": block.layers}
+            box[inner.vector or ""] = block.width
             extents = {dim: box.get(names.get(dim, ""), 1) for dim in func.order}
             width = extents[func.vector or ""]
             lanes = math.gcd(width, register_lanes(func, width, self.machine))
+            if any(stage.vector != func.vector for stage in func.stages):
+                lanes = 1
+            rows = next(
+                (d for d, var in names.items() if block.beside and var == block.across), None
+            )
             self._place(func, level)
             for stage in func.stages:
                 size = stage.body.nodes * math.prod(extents.values()) / lanes
-                own = InnerLoops(func.vector if lanes > 1 else None, lanes)
+                own = InnerLoops(func.vector if lanes > 1 else None, lanes, outermost=rows)
                 own = with_rvars(own, stage, size, self.decisions)
                 self.directives += self._writer(stage).in_registers(own, extents)

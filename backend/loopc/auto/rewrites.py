@@ -1,8 +1,8 @@
 """Directives that make new Funcs, after which the rest of the design treats them as any other.
 
-A histogram is factored into strips, a sum along rows into lanes. A sum that cannot be computed
-inside its consumer gets a wrapper to be computed in. An operand that is read down its columns gets
-a packed or transposed copy.
+A histogram is factored into strips, a sum along rows into lanes, and a very long product into
+blocks. A sum that cannot be computed inside its consumer gets a wrapper to be computed in. An
+operand that is read down its columns gets a packed or transposed copy.
 """
 
 import math
@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from loopc.auto import patterns
-from loopc.auto.dag import SMALL, DagFunc, DagLoad, DagStage, FunctionDag
+from loopc.auto.dag import SMALL, DagFunc, DagLoad, DagStage, FunctionDag, LaneSum, Vectors
 from loopc.auto.decisions import Decisions
+from loopc.auto.vectors import direction, interleaved_channels
 from loopc.auto.work import work
 from loopc.auto.writing import DirectiveWriter
 from loopc.cost.machine import Machine
@@ -24,6 +25,8 @@ from loopc.schedule.names import Names, func_names
 
 #: Points of a stage below which it is left as it was written.
 _WORTH_REWRITING = 1 << 14
+#: The partial results of a product's blocks may take this many bytes.
+_MOST_PARTIAL_BYTES = 64 << 20
 
 
 @dataclass
@@ -35,6 +38,7 @@ class MadeFuncs:
     packed: set[str] = field(default_factory=set)
     #: Of those, the ones that are transposed in registers, in blocks such as 8×8.
     transposed: set[str] = field(default_factory=set)
+    vectors: Vectors = field(default_factory=Vectors)
 
 
 def rfactored(
@@ -75,19 +79,70 @@ class FuncMaker:
         *,
         reassociate: bool,
     ) -> None:
-        self.frozen = frozen
+        self.algorithm, self.frozen = algorithm, frozen
         self.machine, self.decisions, self.reassociate = machine, decisions, reassociate
         self.names = func_names(algorithm)
         self.made = MadeFuncs()
         self.wrapped: set[str] = set()
+        #: Each takes the DAG as those before it have left it.
+        self.passes = self._parts, self._directions, self._reductions, self._transposes
 
-    def reductions(self, funcs: FunctionDag) -> None:
+    def _large_sums(self, funcs: FunctionDag) -> list[DagStage]:
+        free = (func for func in funcs.values() if func.name not in self.frozen)
+        longest = (max(func.stages, key=lambda stage: stage.points) for func in free)
+        return [s for s in longest if s.accumulates and s.points >= _WORTH_REWRITING]
+
+    def _parts(self, funcs: FunctionDag) -> None:
+        for stage in self._large_sums(funcs):
+            if patterns.accumulation(stage.func) is not stage or not self._monoid(stage):
+                continue
+            if patterns.contraction(stage) and (blocks := self._blocks(stage)) > 1:
+                self.made.directives += rfactored(stage, self.names, None, 1, partial(min, blocks))
+            elif stage.func.is_output and self.decisions.whether(
+                stage.id.func, "wrap", stage.terms >= 32
+            ):
+                # An output cannot be wrapped, but a factoring into one part comes to the same.
+                writer, rvar = DirectiveWriter(stage.id, stage.extents), stage.rvars[-1]
+                pair = writer.halve(rvar, stage.extents[rvar])[0], writer.names.fresh("part")
+                made = self.names.fresh(f"{stage.id.func}_intm")
+                factor = Directive(stage.id, "rfactor", ((pair,),), made)
+                self.made.directives += [*writer.directives, factor]
+
+    def _blocks(self, stage: DagStage) -> int:
+        """Into how many to cut a product's terms, so that a panel stays in the second cache."""
+        machine, last = self.machine, stage.extents[stage.rvars[-1]]
+        panel = stage.terms * machine.vector_bytes * machine.registers // 8
+        most = min(last, _MOST_PARTIAL_BYTES // (stage.func.points * stage.func.point_bytes))
+        wanted = min(math.ceil(4 * panel / machine.l2), most)
+        if wanted < 2:
+            return 1
+        even = (n for n in range(wanted, min(2 * wanted, most) + 1) if last % n == 0)
+        count = next(even, wanted)
+        return self.decisions.pick(
+            stage.id, "blocks", count if panel > machine.l2 else 1, (1, count)
+        )
+
+    def _directions(self, funcs: FunctionDag) -> None:
+        along, summed = set(), set()
+        for stage in self._large_sums(funcs):
+            monoid = self._monoid(stage)
+            # Where only strips can give the cores work, the partial results have the lanes too.
+            shared = patterns.contraction(stage) or self._has_tasks(stage)
+            any_order = bool(monoid and monoid.commutative and shared)
+            way = direction(stage, self.machine, self.decisions, any_order=any_order)
+            if isinstance(way, LaneSum):
+                summed.add((stage.id, way))
+            elif way:
+                along.add((stage.id.func, way))
+        channels = interleaved_channels(funcs, self.decisions)
+        self.made.vectors = Vectors(channels, frozenset(along), frozenset(summed))
+
+    def _reductions(self, funcs: FunctionDag) -> None:
         for func in funcs.values():
             if func.name not in self.frozen:
                 self._reduction(func, funcs)
 
-    def transposes(self, funcs: FunctionDag) -> None:
-        """`funcs` is as `reductions` left it, since that reorders the storage of some Funcs."""
+    def _transposes(self, funcs: FunctionDag) -> None:
         for name, func in funcs.items():
             if name not in self.frozen and func.stages[0].points >= _WORTH_REWRITING:
                 self._transpose(func.stages[0], funcs)
@@ -98,10 +153,10 @@ class FuncMaker:
             return
         stage = patterns.accumulation(func)
         if stage is not None and stage in large:
-            reader = self._give_registers(func, stage)
-            found = patterns.contraction(stage)
-            for panel in found.panels if found else ():
-                self._pack(stage, panel, reader, funcs.get(panel.source))
+            self._give_registers(func)
+            if found := patterns.contraction(stage):
+                for access in patterns.streamed(stage):
+                    self._pack(stage, access, funcs.get(access.source), access in found.panels)
         elif large and not func.is_output and (across := patterns.across_scan(func)):
             # Transposing twice pays where each step is slow, as with floats, or there are several.
             slow = func.function.types[0].is_float or len(func.stages) > 2
@@ -115,7 +170,7 @@ class FuncMaker:
 
     def _factor(self, stage: DagStage) -> bool:
         """Turn RVars into Vars, where the stage has none to vectorize or to share among cores."""
-        if (monoid := self._monoid(stage)) is None or patterns.contraction(stage):
+        if (monoid := self._monoid(stage)) is None or stage.summed or patterns.contraction(stage):
             return False
         rvars = [rvar for rvar in stage.rvars if stage.extents[rvar] > 1] or stage.rvars
         along = next(
@@ -138,58 +193,64 @@ class FuncMaker:
         options = [min(floor_power(best * scale), most) for scale in (1, 0.25, 0.5, 2)]
         return self.decisions.pick(stage.id, "partial lanes", options[0], [*options, 1])
 
-    def _strips(self, stage: DagStage, extent: int) -> int:
+    def _has_tasks(self, stage: DagStage) -> bool:
+        """Whether its Vars alone can keep the cores busy."""
         cores, x = self.machine.cores, stage.func.vector
-        tasks = math.prod(stage.extents[var] // (256 if var == x else 1) or 1 for var in stage.pure)
+        in_vectors = x if patterns.is_dense(stage, x) else None
+        counts = (stage.extents[var] // (256 if var == in_vectors else 1) for var in stage.pure)
+        return cores == 1 or math.prod(max(n, 1) for n in counts) >= 2 * cores
+
+    def _strips(self, stage: DagStage, extent: int) -> int:
+        cores = self.machine.cores
         # Each strip has a copy of the result to clear and to merge.
         most = min(extent, stage.points // (8 * stage.func.points))
-        if cores == 1 or tasks >= 2 * cores or most < 2:
+        if self._has_tasks(stage) or most < 2:
             return 1
         options = [min(cores * scale, most) for scale in (4, 1, 2, 8, 16)]
         return self.decisions.pick(stage.id, "partial strips", options[0], [*options, 1])
 
-    def _give_registers(self, func: DagFunc, stage: DagStage) -> str:
-        """See that a sum has a consumer to be computed in. Returns the Func that then does it."""
+    def _give_registers(self, func: DagFunc) -> None:
+        """See that a sum has a consumer to be computed in."""
         use = patterns.pointwise_use(func)
-        if (
-            use
-            and use[0].id.func not in self.frozen
-            and use[1].get(func.vector or "") == use[0].func.vector
-        ):
-            return func.name
-        if not func.is_output:
-            if self._may_wrap(func.name) and self.decisions.whether(func.name, "wrap", True):
-                self._wrap(func.name, None)
-        elif self._monoid(stage) and self.decisions.whether(func.name, "wrap", stage.terms >= 32):
-            # An output cannot be wrapped, but a factoring into one part comes to the same.
-            writer, rvar = DirectiveWriter(stage.id, stage.extents), stage.rvars[-1]
-            pair = writer.halve(rvar, stage.extents[rvar])[0], writer.names.fresh("part")
-            made = self.names.fresh(f"{func.name}_intm")
-            self.made.directives += [
-                *writer.directives,
-                Directive(stage.id, "rfactor", ((pair,),), made),
-            ]
-            return made
-        return func.name
+        hosted = use and use[1].get(func.vector or "") == use[0].func.vector
+        if func.is_output or (use and hosted and use[0].id.func not in self.frozen):
+            return
+        if self._may_wrap(func.name) and self.decisions.whether(func.name, "wrap", True):
+            along = self.made.vectors.along | {(self._wrap(func.name, None), func.vector or "")}
+            self.made.vectors = self.made.vectors._replace(along=along)
 
-    def _pack(self, stage: DagStage, panel: DagLoad, reader: str, source: DagFunc | None) -> None:
-        """Copy the strip of an operand that many register tiles will read, so that it is dense."""
-        x, name = stage.func.vector, panel.source
-        dims = [d for d, slopes in enumerate(panel.slopes) if x in slopes]
+    def _pack(self, stage: DagStage, access: DagLoad, source: DagFunc | None, panel: bool) -> None:
+        """Copy what many register tiles will read, so that it is dense along the vectors."""
+        x, name, made = stage.vector, access.source, self.made
+        dims = [d for d, slopes in enumerate(access.slopes) if x in slopes]
         alone = sum(a.source == name for a in stage.accesses) == 1
-        if not alone or len(dims) > 1 or panel.slopes[dims[0]] != {x: 1}:
+        if not alone or len(dims) != 1 or access.slopes[dims[0]] != {x: 1}:
             return
-        if not self._may_wrap(name) or name not in stage.definition.callees:
+        reader = self._caller(stage, name)
+        if not reader or not self._may_wrap(name) or (x in stage.rvars and access.stride(x) == 1):
             return
-        readers = math.prod(stage.extents[var] for var in stage.pure if not panel.stride(var))
-        if not self.decisions.whether(stage.id, f"pack {name}", readers >= 32):
+        readers = math.prod(stage.extents[var] for var in stage.pure if not access.stride(var))
+        wanted = readers >= (32 if stage.lane_stride(access) == 1 else 8)
+        if not self.decisions.whether(stage.id, f"pack {name}", wanted):
             return
         if source and len(source.stages) == 1 == len(source.uses) and not source.is_output:
-            self.made.kept.add(copy := name)
+            made.kept.add(copy := name)
         else:
             copy = self._wrap(name, reader)
-        self.made.packed.add(copy)
-        self._store_first(copy, dims[0], source, panel)
+        if panel:
+            made.packed.add(copy)
+        if stage.lane_stride(access) < access.stride(x):  # its dot products' terms stay together
+            inside = _dimensions(source, access)[: dims[0]]
+            made.vectors = made.vectors._replace(interleaved=made.vectors.interleaved | {*inside})
+        else:
+            self._store_first(copy, dims[0], source, access)
+
+    def _caller(self, stage: DagStage, name: str) -> str | None:
+        """The one Func that calls `name` for this stage: its own, or one that is inlined in it."""
+        functions = self.algorithm.functions
+        callers = [f for f in stage.body.inlined if name in functions[f].definitions[0].callees]
+        callers += [stage.id.func] * (name in stage.definition.callees)
+        return callers[0] if len(callers) == 1 else None
 
     def _transpose(self, stage: DagStage, funcs: FunctionDag) -> None:
         found = patterns.transposed(stage)
@@ -206,7 +267,7 @@ class FuncMaker:
             self._store_first(copy, dense, funcs.get(name), found[1][0])
 
     def _store_first(self, copy: str, dim: int, source: DagFunc | None, access: DagLoad) -> None:
-        args = source.function.args if source else [f"_{d}" for d in range(len(access.slopes))]
+        args = _dimensions(source, access)
         if dim:
             order = args[dim], *args[:dim]
             self.made.directives.append(Directive(StageId(copy), "reorder_storage", order))
@@ -222,3 +283,8 @@ class FuncMaker:
         self.made.kept.add(copy)
         self.wrapped.add(name)
         return copy
+
+
+def _dimensions(source: DagFunc | None, access: DagLoad) -> list[str]:
+    """Of a Func, or of an input's wrapper."""
+    return [*source.function.args] if source else [f"_{d}" for d in range(len(access.slopes))]

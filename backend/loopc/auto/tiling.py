@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from itertools import product
 
-from loopc.auto.dag import DagStage
+from loopc.auto.dag import SMALL, DagStage
 from loopc.auto.decisions import Decisions
 from loopc.auto.inner import RegisterTile, channels_of, vector_of
 from loopc.auto.work import work
@@ -40,6 +40,8 @@ class Tiler:
         self, stage: DagStage, block: RegisterTile | None, machine: Machine, *, panels: bool
     ) -> None:
         self.stage, self.block, self.panels = stage, block, panels
+        #: Whether a panel's rows are vectors, as opposed to each of its columns being dense.
+        self.streams = panels and block is not None and block.width > SMALL + 2
         self.x = x = vector_of(stage, machine)
         self.counts = [machine.cores * k for k in (1, 2, 4, 8, 16)]
         self.lanes = block.width if block else 2 * work(stage, machine).lanes
@@ -80,7 +82,7 @@ class Tiler:
             return [1]
         extent, lanes = self.stage.extents[self.x], self.lanes
         if self.panels:
-            widths = [lanes * k for k in (1, 2, 3, 4)]
+            widths = [lanes * k for k in ((1, 2, 3, 4) if self.streams else (8, 2, 4, 16, 32))]
         elif math.prod(self.stage.extents[var] for var in self.others) >= self.counts[2]:
             widths = [extent, *(round_up(extent / k, lanes) for k in (2, 4, 8, 32))]
             widths = [extent, *(w for w in widths if w >= 4 * lanes)]
@@ -94,11 +96,12 @@ class Tiler:
             return [1]
         extent, step = self.stage.extents[down], self._step(down)
         even = [math.ceil(extent / k) for k in (1, *self.counts)]
-        heights = (round_up(h, step) for h in (*even, 64, 32, 16, 8))
+        heights = (round_up(h, step) for h in (*even, 64, 32, 16, 8, *[1] * self.panels))
         return sorted({min(h, extent) for h in heights}, reverse=True)
 
     def _step(self, var: str) -> int:
-        return self.block.rows if self.block and self.block.across == var else 1
+        block = self.block or RegisterTile(1)
+        return {block.across: block.rows, block.beside: block.layers}.get(var, 1)
 
     def _shape(self, width: int, down: str | None, height: int, rest: str) -> TileShape:
         extents = self.stage.extents
@@ -113,7 +116,7 @@ class Tiler:
         tiles = math.prod(math.ceil(extents[var] / n) for var, n in tile.items())
         answers = zip(self.options, (width, down, height, rest), strict=True)
         # Only a panel as narrow as the register tile is read in one unbroken stream.
-        penalty = 1.25 if self.panels and width > self.lanes else 1.0
+        penalty = 1.25 if self.streams and width > self.lanes else 1.0
         return TileShape(tile, row, tiles, down, penalty=penalty, answers=tuple(answers))
 
 

@@ -24,15 +24,15 @@ class Work(NamedTuple):
         return self.arithmetic + self.loads
 
 
-def load_price(access: DagLoad, var: str | None, machine: Machine) -> float:
-    """Cycles a point, with vectors along `var`."""
+def load_price(access: DagLoad, stage: DagStage, machine: Machine) -> float:
+    """Cycles a point."""
     lanes = machine.vector_bytes  # enough to fill whole registers with any type
-    return access_cycles(access.stride(var), access.load.type.bytes, lanes, machine) / lanes
+    return access_cycles(stage.lane_stride(access), access.load.type.bytes, lanes, machine) / lanes
 
 
 @lru_cache(maxsize=4096)
 def work(stage: DagStage, machine: Machine) -> Work:
-    var = stage.func.vector
+    var = stage.vector
     arithmetic, scalar = 0.0, INSTRUCTION
     narrowest = min(type_.bytes for type_ in stage.func.function.types)
     for e, slopes in stage.slopes.items():
@@ -42,6 +42,6 @@ def work(stage: DagStage, machine: Machine) -> Work:
         if var in slopes or stage.rvars:
             arithmetic += operation_cycles(e, machine.vector_bytes, machine) / machine.vector_bytes
             narrowest = min(narrowest, lane_bytes(e))
-    loads = sum(load_price(access, var, machine) for access in stage.accesses)
+    loads = sum(load_price(access, stage, machine) for access in stage.accesses)
     store = INSTRUCTION * stage.func.point_bytes / machine.vector_bytes
     return Work(arithmetic + store, loads, scalar, max(machine.vector_bytes // narrowest, 1))

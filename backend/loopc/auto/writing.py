@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from loopc.auto.dag import DagStage
-from loopc.auto.inner import Extents, InnerLoops
+from loopc.auto.inner import Extents, InnerLoops, RegisterTile
 from loopc.auto.tiling import TileShape
 from loopc.ir.algorithm import StageId
 from loopc.ir.directives import Directive
@@ -62,31 +62,51 @@ class LoopWriter(DirectiveWriter):
         """The loops within a tile, innermost first."""
         loop, x, block = self.loop, inner.vector, inner.block
         order = [loop.pop(var) for var in inner.channels]
-        self.marks += [("unroll", name) for name in order]
+        self.marks += [self._whole(*pair) for pair in zip(inner.channels, order, strict=True)]
         if block and x:
             order.append(lanes := self.names.after(x, "v"))
             self._split(loop[x], loop[x], lanes, block.width)
             self.block_level = self.level(loop[x])
-            if block.width > inner.lanes:
+            if inner.lanes == 1:
+                self.marks.append(("unroll", lanes))
+            elif block.width > inner.lanes:
                 self.marks += [("vectorize", lanes, inner.lanes), ("unroll", lanes)]
             else:
                 self.marks.append(("vectorize", lanes))
         elif x:
             self.marks.append(("vectorize", loop[x], inner.lanes))
-        if block and block.across in loop and block.rows > 1:
-            across = block.across or ""
-            if block.rows < extents[across] or across == last:
-                order.append(self.names.after(across, "u" if block.unrolled else "b"))
-                self._split(loop[across], loop[across], order[-1], block.rows)
-            else:
-                order.append(loop.pop(across))
-            if block.unrolled:
-                self.marks.append(("unroll", order[-1]))
+        block = block or RegisterTile(1)
+        for var, count in ((block.beside or "", block.layers), (block.across or "", block.rows)):
+            if var in loop and count > 1:
+                if count < extents[var] or var == last:
+                    order.append(self.names.after(var, "u" if block.unrolled else "b"))
+                    self._split(loop[var], loop[var], order[-1], count)
+                else:
+                    order.append(loop.pop(var))
+                if block.unrolled:
+                    self.marks.append(("unroll", order[-1]))
         if x:
             order.append(loop.pop(x))
+        # What a block shares between its rows is still in the cache for the rows that follow.
+        rest = sorted(loop, key=lambda var: (var == last, var != block.across))
+        return [*self._with_rvars(inner, order), *(loop[var] for var in rest)]
+
+    def _whole(self, var: str, loop: str) -> tuple[str, str]:
+        return "vectorize" if var in self.stage.func.interleaved else "unroll", loop
+
+    def _with_rvars(self, inner: InnerLoops, pure: list[str]) -> list[str]:
+        """The loops over RVars go outside those, but for the terms that are summed across lanes."""
         self._mark_rvars(inner)
-        rest = sorted(loop, key=lambda var: var == last)
-        return [*order, *self.stage.rvars, *(loop[var] for var in rest)]
+        rvars = self.stage.rvars
+        if self.stage.summed is None:
+            return [*pure, *rvars]
+        rvar, lanes = self.stage.summed
+        outer, terms = None, rvar
+        if lanes < self.stage.extents[rvar]:
+            outer, terms = self.names.halves(rvar)
+            self._split(rvar, outer, terms, lanes)
+        self.marks += [("atomic",), ("vectorize", terms)]
+        return [terms, *pure, *filter(None, (outer if name == rvar else name for name in rvars))]
 
     def _mark_rvars(self, inner: InnerLoops) -> None:
         self.marks += [("unroll", rvar) for rvar in inner.rvars]
@@ -99,13 +119,13 @@ class LoopWriter(DirectiveWriter):
 
     def in_registers(self, inner: InnerLoops, extents: Extents) -> list[Directive]:
         """Every Var is vectorized or unrolled, inside the RVars."""
-        self._reorder([*self.stage.pure, *self.stage.rvars])
+        pure = sorted(self.stage.pure, key=lambda var: var == inner.outermost)
+        self._reorder(self._with_rvars(inner, pure))
         for var in self.stage.pure:
             if var == inner.vector:
                 self.marks.append(("vectorize", var, inner.lanes))
             if extents[var] > (inner.lanes if var == inner.vector else 1):
-                self.marks.append(("unroll", var))
-        self._mark_rvars(inner)
+                self.marks.append(self._whole(var, var))
         return self._finish()
 
     def leader(

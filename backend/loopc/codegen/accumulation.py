@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 from loopc.ir import build
 from loopc.ir.expr import Expr, node
-from loopc.ir.ops import Op
+from loopc.ir.ops import COMBINERS, Op
 from loopc.ir.program import Store, loads
-
-_COMBINERS = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)
 
 
 class Accumulation(NamedTuple):
@@ -25,7 +23,7 @@ def accumulation(store: Store) -> Accumulation | None:
     old = node(Op.LOAD, storage.type, store.index, storage)
     if value.op is Op.FMA and value.args[2] is old:
         found = Accumulation(Op.ADD, old, build.binary(Op.MUL, *value.args[:2]))
-    elif value.op in _COMBINERS and old in value.args:
+    elif value.op in COMBINERS and old in value.args:
         found = Accumulation(value.op, old, value.args[value.args[0] is old])
     else:
         return None

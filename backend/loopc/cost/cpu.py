@@ -2,53 +2,19 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 from functools import cached_property
 
-from loopc.analysis.accesses import Access, load_shares, loads_of, strides_along
+from loopc.analysis.accesses import Access, loads_of, strides_along
 from loopc.analysis.features import root_stage
 from loopc.analysis.program_info import ProgramInfo, StageRun
+from loopc.cost.counting import instructions_of
+from loopc.cost.instructions import Instructions
 from loopc.cost.machine import Machine
-from loopc.cost.prices import (
-    FORK,
-    HEAP_ALLOCATION,
-    LOOP,
-    PRODUCTION,
-    TASK,
-    access_cycles,
-    lane_bytes,
-    operation_cycles,
-    registers,
-)
-from loopc.cost.traffic import waiting
-from loopc.ir import index
+from loopc.cost.rates import Demand, Rates, cost_of
+from loopc.cost.traffic import misses_of
 from loopc.ir.directives import EXPANDED_KINDS, LoopKind, MemoryType
-from loopc.ir.program import STACK_BYTES, Role, operations
+from loopc.ir.program import STACK_BYTES, Role
 from loopc.lowering.tree import Loop, Nest, Realization
-
-#: Cycles to go round a loop, and before a float sum in a register can take its next term.
-_ITERATION, _SUM_LATENCY = 0.5, 4
-#: About as many values as loads are live at once, up to this many. Spills then slow all the work.
-_MOST_LIVE, _SPILLING = 12, 1.5
-
-
-@dataclass(frozen=True)
-class Cost:
-    """Cycles of one stage in a whole run, as if on one thread."""
-
-    arithmetic: float
-    memory: float
-    overhead: float  # of tasks and allocations
-    threads: float
-
-    @property
-    def work(self) -> float:
-        """Waiting for memory mostly overlaps with arithmetic."""
-        return max(self.arithmetic, self.memory) + 0.4 * min(self.arithmetic, self.memory)
-
-    @property
-    def time(self) -> float:
-        return self.work / self.threads + self.overhead
 
 
 class CpuModel:
@@ -59,7 +25,9 @@ class CpuModel:
         self.trips = info.footprints.trips
         self.accesses = {run: loads_of(run) for run in info.runs.values()}
         self._strides: dict[tuple[StageRun, Loop], list[float]] = {}
-        self.costs = {run: self._cost(run) for run in info.runs.values()}
+        counts = instructions_of(info, machine)
+        self.demands = {run: self._demand(run, own) for run, own in counts.items()}
+        self.costs = {run: cost_of(demand, Rates()) for run, demand in self.demands.items()}
         self.times = {run: cost.time for run, cost in self.costs.items()}
         self.time = max(sum(self.times.values()), 1)
 
@@ -98,53 +66,20 @@ class CpuModel:
         on_heap = r.schedule.memory is MemoryType.Heap or bytes_of(r) > STACK_BYTES
         return self.executions(tasks[-1]) if tasks and on_heap else 0
 
-    def _cost(self, run: StageRun) -> Cost:
-        nest = run.nest
-        tasks = [loop for loop in nest.loops[-1].path if loop.kind is LoopKind.PARALLEL]
-        count = math.prod(map(self.trips, tasks))
-        overhead = 0.0
-        for loop in (loop for loop in tasks if loop.nest is nest):
-            overhead += self.executions(loop) * (
-                TASK / self.machine.cores + FORK / self.trips(loop)
-            )
-        if nest is nest.realization.nests[0]:
-            overhead += self.heap_allocations(nest.realization) * HEAP_ALLOCATION
+    def _demand(self, run: StageRun, instructions: Instructions) -> Demand:
+        nest, cores = run.nest, self.machine.cores
+        parallel = [loop for loop in nest.loops[-1].path if loop.kind is LoopKind.PARALLEL]
+        count, own = math.prod(map(self.trips, parallel)), [x for x in parallel if x.nest is nest]
         local = self.local_bytes[root_stage(nest)]
-        memory = waiting(self.info, run, self.accesses[run], local, self.machine)
-        return Cost(
-            self._arithmetic(run), memory, overhead, count / math.ceil(count / self.machine.cores)
+        return Demand(
+            instructions,
+            misses_of(self.info, run, self.accesses[run], local, self.machine),
+            sum(map(self.executions, own)) / cores,
+            # Inside another parallel loop, the cores are already awake.
+            sum(self.executions(x) / self.trips(x) for x in parallel[:1] if x in own),
+            self.heap_allocations(nest.realization) * (nest is nest.realization.nests[0]),
+            count / math.ceil(count / cores),
         )
-
-    def _arithmetic(self, run: StageRun) -> float:
-        nest, store, machine = run.nest, run.store, self.machine
-        copies, inner = self.info.trips(nest, LoopKind.UNROLLED), self.inner_loop(nest)
-        size, latency = sum(storage.type.bytes for storage in store.storages), 0
-        in_registers = False
-        if inner and inner.reduction:
-            # A sum and a scan both take the last result from a register.
-            latency = _SUM_LATENCY if store.values[0].type.is_float else 1
-            if not any(e.uses & index.loop_bit(inner.depth) for e in store.index):
-                in_registers = copies * registers(run.lanes, size, machine) <= machine.registers - 2
-        touched = [Access(store.storages[0], store.index), *self.accesses[run]]
-        strides = strides_along(touched, run.vector.depth) if run.vector else [0] * len(touched)
-        shares = [1, *load_shares(run, self.accesses[run])]
-        step = (_ITERATION + LOOP / self.trips(inner)) / copies if inner else 0
-
-        nodes = operations(store)
-        widest = max(map(lane_bytes, nodes), default=size)
-
-        def cycles(lanes: int) -> float:
-            total = sum(operation_cycles(e, lanes, machine) for e in nodes)
-            live = min(len(touched), _MOST_LIVE) * registers(lanes, widest, machine)
-            total = step + total * (_SPILLING if live > machine.registers else 1)
-            for (storage, _), stride, share in zip(touched, strides, shares, strict=True):
-                if not (in_registers and storage in store.storages):
-                    width, stride = (lanes, stride) if stride and lanes > 1 else (1, 0)
-                    total += share * access_cycles(stride, storage.type.bytes, width, machine)
-            return max(total, latency / copies)
-
-        parts = (run.vectors, run.lanes), (run.scalars, 1)
-        return sum(n * cycles(lanes) for n, lanes in parts if n) + run.productions * PRODUCTION
 
 
 def bytes_of(r: Realization) -> int:

@@ -1,4 +1,4 @@
-"""Cycles that a stage waits for memory.
+"""About how often a stage misses each cache.
 
 From the innermost loop outwards, data is reused across the iterations of a loop for as long as
 one iteration fits in the cache. The first loop whose body does not fit fetches it all anew.
@@ -14,18 +14,20 @@ from loopc.analysis.accesses import Access
 from loopc.analysis.features import innermost_dimension
 from loopc.analysis.footprints import Extents, hull, lengths, volume
 from loopc.analysis.program_info import ProgramInfo, StageRun
-from loopc.cost.machine import LINE_BYTES, Machine
+from loopc.cost.machine import Machine
 from loopc.ir.expr import MEMORY, Expr, walk
+from loopc.ir.hardware import LINE_BYTES
 from loopc.ir.ops import Op
 from loopc.ir.program import Role, Storage
 
 _PAGE = 4096
 
 
-class Cache(NamedTuple):
-    bytes: int
-    line: float  # cycles for a line that is not in it
-    jump: float  # and more if that line starts a row, where no prefetcher expects it
+class Misses(NamedTuple):
+    """For each of three caches."""
+
+    lines: list[float]
+    rows: list[float]  # the lines among them that start a row, where no prefetcher expects them
 
 
 class _Touched(NamedTuple):
@@ -77,21 +79,22 @@ def _scopes(info: ProgramInfo, run: StageRun) -> Iterator[tuple[Extents, float]]
             yield footprints.domain(nest, loop.parent), max(times, 1)
 
 
-def waiting(
+def misses_of(
     info: ProgramInfo, run: StageRun, accesses: list[Access], local_bytes: int, machine: Machine
-) -> float:
+) -> Misses:
     """`local_bytes` is the size of all the buffers inside the root stage around this one."""
     body, own = run.nest.body, run.store.storages[0]
     storages = Counter([*(access.storage for access in accesses), *run.store.storages])
-    caches = [Cache(machine.l1, 1, 1.5), Cache(machine.l2, 2, 8), Cache(machine.l3, 4, 20)]
-    cycles = 0.0
+    caches, found = [machine.l1, machine.l2, machine.l3], Misses([], [])
 
-    def misses(cache: Cache, touched: dict[Storage, _Touched], times: float) -> float:
-        return times * sum(
-            part.lines * cache.line + part.rows * cache.jump
+    def miss(cache: int, touched: dict[Storage, _Touched], times: float) -> None:
+        parts = [
+            part
             for storage, part in touched.items()
-            if (local_bytes if storage.role is Role.LOCAL else 2 * storage.bytes) > cache.bytes
-        )
+            if (local_bytes if storage.role is Role.LOCAL else 2 * storage.bytes) > cache
+        ]
+        found.lines.append(times * sum(part.lines for part in parts))
+        found.rows.append(times * sum(part.rows for part in parts))
 
     touched: dict[Storage, _Touched] = {}
     times = 0.0
@@ -101,8 +104,10 @@ def waiting(
         boxes[own.name] = hull(boxes.get(own.name), around(body.writes))
         points = volume(domain)
         touched = {x: _touched(x, boxes[x.name], n * points) for x, n in storages.items()}
-        while caches and sum(part.room for part in touched.values()) > caches[0].bytes:
-            cycles += misses(caches.pop(0), touched, times)
+        while caches and sum(part.room for part in touched.values()) > caches[0]:
+            miss(caches.pop(0), touched, times)
         if not caches:
             break
-    return cycles + sum(misses(cache, touched, times) for cache in caches)
+    for cache in caches:
+        miss(cache, touched, times)
+    return found

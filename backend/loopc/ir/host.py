@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from loopc.ir.hardware import USUAL_CACHES, Cache
 from loopc.ir.target_names import TargetArch, TargetFeature, TargetOS, TargetProcessorTune
 
 # NumPy has already asked the CPU what it has and the system what it allows. These are its names.
@@ -26,8 +27,6 @@ _NUMPY_FLAGS = {
 }
 _ARCHES = {"x86_64": TargetArch.X86, "aarch64": TargetArch.ARM, "arm64": TargetArch.ARM}
 _SYSTEMS = {"linux": TargetOS.Linux, "darwin": TargetOS.OSX, "win32": TargetOS.Windows}
-#: Bytes at levels 1 and 2 that nearly every CPU has, for one that we cannot ask.
-USUAL_CACHES = 32 << 10, 512 << 10
 
 
 class Host(NamedTuple):
@@ -36,7 +35,7 @@ class Host(NamedTuple):
     tune: TargetProcessorTune
     features: frozenset[TargetFeature]
     model: str  # histories store it, to keep the times of unlike machines apart
-    caches: tuple[int, int]  # the bytes of one core's first two data caches
+    caches: tuple[Cache, ...]  # that one core's data goes through, nearest first
     ice_lake: bool  # has AVX-512 as of Ice Lake and Zen 4, for which Halide has no one feature
 
 
@@ -64,16 +63,18 @@ def _linux_model(processors: list[Fields]) -> str:
     return f"ARM {' + '.join(sorted(cores))}" if cores else processors[0].get("model name", "")
 
 
-def _linux_caches(folder: Path) -> tuple[int, int]:
+def _linux_caches(folder: Path) -> tuple[Cache, ...]:
     found = dict(enumerate(USUAL_CACHES, 1))
     for cache in folder.glob("index*"):
         try:
             level, kind, size = ((cache / n).read_text().strip() for n in ("level", "type", "size"))
             if kind != "Instruction":
-                found[int(level)] = int(size.removesuffix("K")) << 10
+                found[int(level)] = own = Cache(int(size.removesuffix("K")) << 10)
+                ways = int((cache / "ways_of_associativity").read_text())
+                found[int(level)] = own._replace(ways=ways or own.ways)
         except (OSError, ValueError):  # virtual machines leave some of these out
             continue
-    return found[1], found[2]
+    return found[1], found[2], found[3]
 
 
 def _sysctl(name: str) -> bytes:
@@ -84,13 +85,15 @@ def _sysctl(name: str) -> bytes:
     return b"" if failed else value.raw[: size.value]
 
 
-def _macos_caches() -> tuple[int, int]:
+def _macos_caches() -> tuple[Cache, ...]:
     """Performance level 0 has the fastest cores, and a cluster of them shares its second cache."""
     l1, l2, sharing = (
         int.from_bytes(_sysctl(f"hw.perflevel0.{name}"), "little")
         for name in ("l1dcachesize", "l2cachesize", "cpusperl2")
     )
-    return (l1, l2 // sharing) if l1 and l2 and sharing else USUAL_CACHES
+    return (
+        (Cache(l1), Cache(l2 // sharing), Cache(l2, 16)) if l1 and l2 and sharing else USUAL_CACHES
+    )
 
 
 def _tune(fields: Fields, features: frozenset[TargetFeature]) -> TargetProcessorTune:

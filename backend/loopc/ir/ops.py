@@ -119,3 +119,6 @@ MATHS_INSTRUCTIONS = {
     "atan2": (46, 52),
     "pow": (70, 147),
 }
+
+#: The operations by which a vector's lanes can be reduced.
+COMBINERS = (Op.ADD, Op.MUL, Op.MIN, Op.MAX, Op.AND, Op.OR, Op.XOR)

@@ -22,6 +22,11 @@ _LONGEST_PHASE = 16
 Slopes = dict[Any, float]
 
 
+def elements_in_word(element_bytes: int) -> int:
+    """How many neighbouring elements the code generator will gather as one."""
+    return max(4 // element_bytes, 2) if element_bytes < 8 else 1
+
+
 def slopes_of(roots: Iterable[Expr]) -> dict[Expr, Slopes]:
     """For every node under the roots."""
     table: dict[Expr, Slopes] = {}

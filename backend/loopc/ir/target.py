@@ -4,12 +4,13 @@ import copy
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Literal
 
 from loopc.ir.errors import HalideError
+from loopc.ir.hardware import USUAL_CACHES, Cache, checked_caches, checked_count
 from loopc.ir.host import host
 from loopc.ir.target_names import DeviceAPI as DeviceAPI
 from loopc.ir.target_names import TargetArch as TargetArch
@@ -81,15 +82,25 @@ class Target:
     """A machine to compile for, such as `Target("host")` or `Target("x86-64-linux-avx2")`.
 
     `Target(os, arch, bits, [tune], [features])` works too. `options` go to a GPU's back end.
+    `caches` and `cores` describe another machine to the autoscheduler. Each of one to three caches
+    is its bytes, or `(bytes, ways)`.
     """
 
     __module__ = "loopc"
 
-    def __init__(self, *parts: Any, options: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        *parts: Any,
+        options: Mapping[str, Any] | None = None,
+        caches: Sequence[int | tuple[int, int]] | None = None,
+        cores: int | None = None,
+    ) -> None:
         self.os, self.arch, self.bits = TargetOS.OSUnknown, TargetArch.ArchUnknown, 0
         self.processor_tune = TargetProcessorTune.TuneGeneric
         self._features: frozenset[TargetFeature] = frozenset()
         self._amd_chip = ""
+        self._caches: tuple[Cache, ...] = ()
+        self._cores: int | None = None
         if not isinstance(options, Mapping | None):
             raise HalideError(f"A Target's options are a dict of names to values, not {options!r}.")
         self._options = tuple(sorted((options or {}).items()))
@@ -101,6 +112,10 @@ class Target:
             for part in parts:
                 for item in part if isinstance(part, list | tuple) else [part]:
                     self._take(item)
+        if caches is not None:
+            self._caches = checked_caches(caches)
+        if cores is not None:
+            self._cores = checked_count(cores)
 
     def _take(self, item: Any) -> None:
         match item:
@@ -141,7 +156,13 @@ class Target:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Target):
             return NotImplemented
-        return self._state() == other._state() and self._options == other._options
+        return self._state() == other._state() and self._extras() == other._extras()
+
+    def _extras(self) -> dict[str, Any]:
+        """The keyword arguments that it was given, which its string leaves out."""
+        caches = [tuple(cache) for cache in self._caches]
+        given = {"options": dict(self._options), "caches": caches, "cores": self._cores}
+        return {name: value for name, value in given.items() if value}
 
     def __hash__(self) -> int:
         return hash(self._state())
@@ -156,8 +177,8 @@ class Target:
     __str__ = to_string
 
     def __repr__(self) -> str:
-        options = f", options={dict(self._options)!r}" if self._options else ""
-        return f"Target({self.to_string()!r}{options})"
+        extras = "".join(f", {name}={value!r}" for name, value in self._extras().items())
+        return f"Target({self.to_string()!r}{extras})"
 
     @staticmethod
     def validate_target_string(name: str) -> bool:
@@ -228,6 +249,19 @@ class Target:
     @property
     def options(self) -> Mapping[str, Any]:
         return MappingProxyType(dict(self._options))
+
+    @property
+    def caches(self) -> tuple[Cache, ...]:
+        """As `(bytes, ways)`. Unless given, they are this machine's only if the target is."""
+        here = host()
+        same = (self.arch, self.os, self.processor_tune) == (here.arch, here.os, here.tune)
+        is_host = same and self.features_all_of(here.features)
+        return self._caches or (here.caches if is_host else USUAL_CACHES)
+
+    @property
+    def cores(self) -> int | None:
+        """The default for every `cores` argument that goes with this target."""
+        return self._cores
 
     @property
     def machine(self) -> Cpu:
@@ -316,7 +350,9 @@ def as_target(target: "Target | str | None") -> Target:
     if not isinstance(target, Target | str):
         raise HalideError(f"A target is a Target or a string such as {_EXAMPLES}, not {target!r}.")
     made = Target(target)
-    return as_target(None) if made == Target() else made
+    if made._state() == Target()._state():
+        return Target(as_target(None), **made._extras())
+    return made
 
 
 def get_host_target() -> Target:

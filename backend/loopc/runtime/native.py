@@ -6,9 +6,10 @@ import os
 import time
 from pathlib import Path
 
+from loopc.ir.hardware import MAX_CORES
 from loopc.ir.target import Target
 from loopc.runtime import jit
-from loopc.runtime.resources import MAX_CORES, default_cores
+from loopc.runtime.resources import default_cores
 
 _CALLED_BY_KERNELS = ["parallel_for", "alloc", "free", "event", "mark_cell"]
 

@@ -7,10 +7,10 @@ import resource
 from collections.abc import Iterator
 from pathlib import Path
 
-from loopc.ir.errors import HalideError
+from loopc.ir.hardware import MAX_CORES, checked_count
+from loopc.ir.target import Target
 from loopc.ir.text import size_text
 
-MAX_CORES = 1024  # native.ll has this many mark cells
 _ROOT = Path("/")
 
 
@@ -51,12 +51,8 @@ def default_cores() -> int:
     return os.cpu_count() or 1
 
 
-def checked_cores(cores: int | None) -> int:
-    if cores is None:
-        return default_cores()
-    if isinstance(cores, bool) or not hasattr(cores, "__index__") or not 1 <= cores <= MAX_CORES:
-        raise HalideError(f"cores must be a whole number from 1 to {MAX_CORES}, not {cores!r}.")
-    return int(cores)
+def checked_cores(cores: int | None, target: Target) -> int:
+    return (target.cores or default_cores()) if cores is None else checked_count(cores)
 
 
 @functools.cache

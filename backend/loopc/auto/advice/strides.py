@@ -15,8 +15,8 @@ from loopc.auto.advice.situation import (
     loop_names,
 )
 from loopc.auto.advice.vectors import transposed
-from loopc.cost.machine import LINE_BYTES
 from loopc.ir.directives import LoopKind
+from loopc.ir.hardware import LINE_BYTES
 from loopc.ir.ops import Op
 from loopc.ir.text import size_text
 from loopc.lowering.tree import Loop

@@ -1,6 +1,6 @@
 """One pass from an algorithm to a schedule for a GPU."""
 
-from loopc.auto.dag import DagStage
+from loopc.auto.dag import DagStage, Vectors
 from loopc.auto.decisions import Decisions, Overrides
 from loopc.auto.design import Design, Designer
 from loopc.auto.gpu.kernels import Kernels
@@ -28,17 +28,17 @@ class GpuDesigner(Designer):
         names = func_names(algorithm)
         rewrites: tuple[Directive, ...] = ()
         for _ in range(2 if fuse else 0):  # the merge of many partial sums is a long sum too
-            for func in self._dag(rewrites, frozenset()).values():
+            for func in self._dag(rewrites, frozenset(), Vectors()).values():
                 if func.name not in frozen:
                     rewrites += tuple(
                         d for s in func.stages for d in self._factor(s, names, decisions)
                     )
-        every = self._dag(rewrites, frozenset())
+        every = self._dag(rewrites, frozenset(), Vectors())
         inlined = choose_inlined(every, frozen, _LIKE_A_CPU, decisions)
         kernels = Kernels(
             self._rewritten(rewrites).resolved.algorithm,
             every,
-            self._dag(rewrites, frozenset(inlined)),
+            self._dag(rewrites, frozenset(inlined), Vectors()),
             frozen,
             names,
             self.machine.chip,

@@ -10,6 +10,7 @@ from loopc.ir import build, index, vectors
 from loopc.ir.expr import Expr, const, node
 from loopc.ir.ops import Op
 from loopc.ir.program import Storage
+from loopc.ir.strides import elements_in_word
 from loopc.ir.types import U16, U32, U64
 
 _WORDS = {word.bytes: word for word in (U16, U32, U64)}
@@ -25,7 +26,7 @@ class Word(NamedTuple):
 
 def words_for(storage: Storage, steps: Collection[int]) -> Iterator[tuple[int, Word]]:
     """Cover the elements at these distances from one base, all of which are in bounds."""
-    most = max(4 // storage.type.bytes, 2) if storage.type.bytes < 8 else 1
+    most = elements_in_word(storage.type.bytes)
     first, last = storage.span
     left, least, greatest = sorted(steps), min(steps), max(steps)
     if greatest - least < most - 1 and last.lo - first.hi < most - 1:
