@@ -226,3 +226,13 @@ def test_a_region_that_only_generated_code_knows_is_checked_at_its_widest(any_si
     np.testing.assert_array_equal(kernel(), array[:, 4:])
     with pytest.raises(hl.HalideError, match="too small"):
         kernel(sizes=[(2, 6), 8])
+
+
+@pytest.mark.parametrize("fold", ["", ".fold_storage_at_least(x, 2)"])
+def test_a_buffer_has_room_for_a_coordinate_that_only_generated_code_can_compute(fold):
+    n, (table, out) = hl.Param(hl.Int(32), "n", 6), hl.funcs("table out")
+    table[x] = 10 * x
+    out[x] = table[hl.i32(2 * hl.sin(hl.f32(n)))] + table[n]
+    schedule = f"table.compute_at(out, x){fold}"
+    kernel = hl.lower(out, [1], schedule, any_size=True).compile()
+    assert [kernel({"n": value})[0] for value in (6, 2, 5)] == [60, 30, 40]

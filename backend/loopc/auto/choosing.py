@@ -17,12 +17,12 @@ from loopc.auto.decisions import Overrides, Question
 from loopc.auto.design import Design, Designer
 from loopc.auto.pins import Pins, named
 from loopc.cost.estimate import estimate
-from loopc.ir.errors import ScheduleError
+from loopc.ir.errors import HalideError
 from loopc.schedule.value import Schedule
 
 #: The effort of a design is the operations in its stages, and this much more for each stage.
 _EFFORT, _STAGE_EFFORT = 14_000, 100
-#: A design must be priced this far below the best, since the rules know things that the model does not.
+#: A design must be priced this far below the best: the rules know things that the model does not.
 _MARGIN = 0.95
 #: In cycles. A pipeline that takes less is not worth a second design.
 _BRIEF = 100_000
@@ -100,7 +100,7 @@ def _searched(designer: Designer, effort: float) -> tuple[Choice, float]:
                 continue
             seen.add(other.schedule)
             price = _priced(designer, other.schedule)
-        except ScheduleError:
+        except HalideError:
             continue
         effort -= price.effort / 2
         if price.cycles < _MARGIN * best.cycles:
@@ -121,7 +121,7 @@ def choose(designer: Designer) -> Choice:
         rest = (d for d in free.schedule.directives if d.stage.func not in pinned)
         merged = Schedule([*problem.pins.given, *rest], algorithm=problem.algorithm)
         cycles = _priced(designer, merged).cycles
-    except ScheduleError:
+    except HalideError:
         return _searched(designer, effort / 2)[0]
     own, least = _searched(designer, effort / 4)
     return own if least < _MARGIN * cycles else Choice(merged, own.overrides)

@@ -14,7 +14,7 @@ from loopc.auto.rewrites import FuncMaker
 from loopc.cost.machine import machine_of
 from loopc.ir.algorithm import Algorithm, StageId
 from loopc.ir.directives import Directive
-from loopc.ir.errors import ScheduleError
+from loopc.ir.errors import HalideError, ScheduleError
 from loopc.ir.layout import Sizes
 from loopc.ir.target import Target
 from loopc.lowering.driver import lower_resolved
@@ -125,7 +125,7 @@ class Designer:
                 design = self.design(fuse=fuse)
                 self.problem.lower(design.schedule.directives)
                 return design
-            except ScheduleError:
+            except HalideError:  # a stored Func's box may also need more of an input than it has
                 continue
         self.problem.lower(self.plain().directives)
         return Design(self.plain(), {})

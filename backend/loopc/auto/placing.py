@@ -166,10 +166,11 @@ class Placer:
         stages = [*func.stages, *other.stages]
         sources = [{access.source for access in stage.operands} for stage in stages]
         alike = len(stages) == 2 and func.function.args == other.function.args
-        if alike and inner.vector and func.name not in sources[1] and sources[0] & sources[1]:
-            if self.decisions.whether(func.name, "compute with", False):
-                where = other.name, inner.vector
-                self.directives.append(Directive(StageId(func.name), "compute_with", where))
+        if not alike or not inner.vector or func.name in sources[1]:
+            return
+        if sources[0] & sources[1] and self.decisions.whether(func.name, "compute with", False):
+            where = other.name, inner.vector
+            self.directives.append(Directive(StageId(func.name), "compute_with", where))
 
     def _write_held(self, host: DagStage, inner: InnerLoops, level: Level) -> None:
         for func, names in self.held.get(host, ()):

@@ -170,16 +170,17 @@ class Body:
         return 2 if max(read, value.type.bytes) <= 2 and not floats else 8
 
     @cached_property
-    def _irregular(self) -> set[Expr]:
-        """The coordinates that are computed, and are not simply where a vector starts."""
+    def _addresses(self) -> set[Expr]:
+        """The nodes that only say where a vector starts, and are not computed for each lane."""
         slopes = slopes_of(e for _, at in self._accesses for e in at)
-        return {e for e, own in slopes.items() if NONLINEAR in own.values()}
+        values = walk(self.store.values, lambda e: e.op is not Op.LOAD)
+        return {e for e, own in slopes.items() if NONLINEAR not in own.values()} - {*values}
 
     def _operation(self, found: Instructions, e: Expr, width: int, times: float) -> None:
         """`width` is in registers, and 0 for a scalar."""
-        on_indices = e.type is INDEX or (e.args and e.args[0].type is INDEX and e.op is not Op.CAST)
+        tests_edge = e.op is Op.LE and e.args[0].type is INDEX and not e.uses & MEMORY
         divides = e.op in (Op.DIV, Op.MOD)
-        if on_indices and not e.uses & MEMORY and not (e.type is INDEX and e in self._irregular):
+        if tests_edge or (e.type is INDEX and e in self._addresses):
             found.integers += times * (3 * divides + 0.25)
             return
         times *= max(width, 1)
@@ -290,13 +291,14 @@ class Body:
             live += self.store.values[0].op is not Op.FMA
             steps = lanes * copies(self.at)
             return 2 * min(max(live - room, 0), sums) / steps
-        values = [e for e in self.nodes if e.type is not INDEX and self.uses[e] & bits]
-        last = {arg: e for e in values for arg in e.args}
+        # A value that is only loaded can be loaded again, so it takes no room.
+        values = [e for e in self.nodes if e.op.is_foldable and e.type is not INDEX]
+        held = {e: width(e) for e in values if self.uses[e] & bits}
+        last = {arg: e for e in held for arg in e.args}
         live = most = 0
-        for e in values:
-            most = max(most, live := live + width(e))
-            dead = {a for a in e.args if last[a] is e and a.type is not INDEX and a in self.uses}
-            live -= sum(width(arg) for arg in dead if self.uses[arg] & bits)
+        for e, own in held.items():
+            most = max(most, live := live + own)
+            live -= sum(held.get(arg, 0) for arg in set(e.args) if last[arg] is e)
         return found.arithmetic * max(1 - room / max(most, 1), 0)
 
 

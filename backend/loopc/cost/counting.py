@@ -42,7 +42,8 @@ def _in_registers(info: ProgramInfo, r: Realization, machine: Machine) -> bool:
 
 
 def _count(info: ProgramInfo, run: StageRun, body: Body) -> Instructions:
-    found, trips = Instructions(productions=run.productions), info.footprints.trips
+    around = info.trips(run.nest, LoopKind.VECTOR, own=False)
+    found, trips = Instructions(productions=run.productions / around), info.footprints.trips
     vectors = [loop for loop in body.loops if loop.kind is LoopKind.VECTOR][-3:]
     # Of nested vector loops, the code generator unrolls those that would make it gather.
     choices = (kept for n in range(len(vectors), 0, -1) for kept in combinations(vectors, n))
@@ -63,7 +64,7 @@ def _count(info: ProgramInfo, run: StageRun, body: Body) -> Instructions:
             found.entries += times
             found.long_entries += times * (trips(loop) > _LONG_LOOP)
             found.iterations += times * trips(loop)
-        times *= trips(loop)
+        times *= 1 if loop.kind is LoopKind.VECTOR else trips(loop)
     body.share_values()
     return found
 

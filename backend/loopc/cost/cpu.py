@@ -11,7 +11,7 @@ from loopc.cost.counting import instructions_of
 from loopc.cost.instructions import Instructions
 from loopc.cost.machine import Machine
 from loopc.cost.rates import Demand, Rates, cost_of
-from loopc.cost.traffic import misses_of
+from loopc.cost.traffic import Misses, misses_of
 from loopc.ir.directives import EXPANDED_KINDS, LoopKind, MemoryType
 from loopc.ir.program import STACK_BYTES, Role
 from loopc.lowering.tree import Loop, Nest, Realization
@@ -25,8 +25,14 @@ class CpuModel:
         self.trips = info.footprints.trips
         self.accesses = {run: loads_of(run) for run in info.runs.values()}
         self._strides: dict[tuple[StageRun, Loop], list[float]] = {}
+        groups: dict[Nest, list[StageRun]] = {}
+        for run in info.runs.values():
+            groups.setdefault(root_stage(run.nest), []).append(run)
+        misses: dict[StageRun, Misses] = {}
+        for root, runs in groups.items():
+            misses |= misses_of(info, runs, self.local_bytes[root], machine)
         counts = instructions_of(info, machine)
-        self.demands = {run: self._demand(run, own) for run, own in counts.items()}
+        self.demands = {run: self._demand(run, own, misses[run]) for run, own in counts.items()}
         self.costs = {run: cost_of(demand, Rates()) for run, demand in self.demands.items()}
         self.times = {run: cost.time for run, cost in self.costs.items()}
         self.time = max(sum(self.times.values()), 1)
@@ -66,14 +72,14 @@ class CpuModel:
         on_heap = r.schedule.memory is MemoryType.Heap or bytes_of(r) > STACK_BYTES
         return self.executions(tasks[-1]) if tasks and on_heap else 0
 
-    def _demand(self, run: StageRun, instructions: Instructions) -> Demand:
+    def _demand(self, run: StageRun, instructions: Instructions, misses: Misses) -> Demand:
         nest, cores = run.nest, self.machine.cores
-        parallel = [loop for loop in nest.loops[-1].path if loop.kind is LoopKind.PARALLEL]
+        path = (loop for loop in nest.loops[-1].path if self.trips(loop) > 1)
+        parallel = [loop for loop in path if loop.kind is LoopKind.PARALLEL]
         count, own = math.prod(map(self.trips, parallel)), [x for x in parallel if x.nest is nest]
-        local = self.local_bytes[root_stage(nest)]
         return Demand(
             instructions,
-            misses_of(self.info, run, self.accesses[run], local, self.machine),
+            misses,
             sum(map(self.executions, own)) / cores,
             # Inside another parallel loop, the cores are already awake.
             sum(self.executions(x) / self.trips(x) for x in parallel[:1] if x in own),

@@ -41,8 +41,8 @@ def checked_caches(caches: Any) -> tuple[Cache, ...]:
         found.append(cache := Cache(*map(int, parts)))
         if cache.bytes < cache.ways * LINE_BYTES:
             raise HalideError(
-                f"A cache of {cache.bytes} bytes cannot have {cache.ways} ways of {LINE_BYTES}-byte "
-                f"lines. Give its size in bytes, {example}."
+                f"A cache of {cache.bytes} bytes cannot have {cache.ways} ways of "
+                f"{LINE_BYTES}-byte lines. Give its size in bytes, {example}."
             )
     if any(near.bytes > far.bytes for near, far in pairwise(found)):
         raise HalideError(f"caches go from the smallest to the largest, {example}.")

@@ -11,6 +11,7 @@ from loopc.ir.intervals import Box, Interval, intervals, union
 from loopc.ir.ops import Op
 from loopc.ir.program import Storage
 from loopc.ir.types import I32, INDEX, LIMITS
+from loopc.ir.upper_bounds import upper_bound
 
 
 def footprint(sides: Sequence[Sequence[Expr]], domain: Box, *, may_load: bool = False) -> Box:
@@ -45,6 +46,12 @@ def known_at_entry(box: Box) -> Box:
 
     found = intervals(rewrite(ends, change), COORDS, lambda e: None)
     return tuple(Interval(a.lo, b.hi) for a, b in zip(found[::2], found[1::2], strict=True))
+
+
+def bound_at_entry(e: Expr, limit: Expr) -> Expr:
+    """An `upper_bound` that can be evaluated before the code runs, as a buffer's size must be."""
+    most = upper_bound(e, limit)
+    return known_at_entry((Interval(most, most),))[0].hi
 
 
 def _is_inexact(e: Expr) -> bool:

@@ -15,9 +15,9 @@ from loopc.ir.expr import TRUE, Expr, walk
 from loopc.ir.extremes import greatest
 from loopc.ir.intervals import Box, Interval, contains, union_where
 from loopc.ir.ops import Op
-from loopc.ir.upper_bounds import upper_bound
 from loopc.lowering import bounds
 from loopc.lowering.context import Context
+from loopc.lowering.footprints import bound_at_entry
 from loopc.lowering.tree import Loop, Nest, Realization
 from loopc.schedule.order import own_calls
 from loopc.schedule.resolved import Bound
@@ -96,7 +96,7 @@ def _apply_bound(context: Context, r: Realization, bound: Bound, boxes: dict[Loo
     def lengthen(extent: Expr, limit: Expr) -> None:
         """Outer sites get room for the most that any one production grows."""
         side = boxes[r.compute][d]
-        most = upper_bound(index.sub(extent, side.extent), limit)
+        most = bound_at_entry(index.sub(extent, side.extent), limit)
         change(lambda outer: Interval(outer.lo, index.add(outer.hi, most)))
         change(lambda _: Interval(side.lo, index.plus(index.add(side.lo, extent), -1)), [r.compute])
 
@@ -114,7 +114,7 @@ def _apply_bound(context: Context, r: Realization, bound: Bound, boxes: dict[Loo
         change(lambda _: Interval(start, index.maximum(start, end)))
     elif bound.extent is not None:
         extent = value(bound.extent, positive=True)
-        most = index.minimum(upper_bound(needed, whole.extent), whole.extent)
+        most = index.minimum(bound_at_entry(needed, whole.extent), whole.extent)
         check(
             index.at_most(most, extent),
             *(f"{name}.bound_extent({bound.var}, ", extent, "): up to ", most, " are needed at "),

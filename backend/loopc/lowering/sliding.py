@@ -17,9 +17,9 @@ from loopc.ir.expr import MEMORY, Expr
 from loopc.ir.extremes import greatest, least
 from loopc.ir.intervals import Box, Interval
 from loopc.ir.ops import Op
-from loopc.ir.upper_bounds import upper_bound
 from loopc.lowering import bounds, regions
 from loopc.lowering.context import Context, Restart
+from loopc.lowering.footprints import bound_at_entry
 from loopc.lowering.gpu.apart import threads_keep_apart
 from loopc.lowering.tree import Loop, Nest, Realization, outermost_nest
 
@@ -72,7 +72,7 @@ def slide(context: Context, r: Realization, *, may_warm_up: bool) -> Window:
         covering[d] = Interval(lo, index.maximum(hi, lo))
     r.computed = tuple(computed)
     d = slides[0].dimension
-    live = upper_bound(box[d].extent, r.required[site.path[0]][d].extent)
+    live = bound_at_entry(box[d].extent, r.required[site.path[0]][d].extent)
     return Window(tuple(covering), {d: live} if _may_fold(r, slides, d) else {})
 
 

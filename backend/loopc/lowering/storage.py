@@ -12,9 +12,9 @@ from loopc.ir.ops import Op
 from loopc.ir.program import Role, Storage
 from loopc.ir.symbols import LARGE, SymbolId
 from loopc.ir.text import show
-from loopc.ir.upper_bounds import upper_bound
 from loopc.lowering import regions
 from loopc.lowering.context import Context
+from loopc.lowering.footprints import bound_at_entry, known_at_entry
 from loopc.lowering.sliding import Window
 from loopc.lowering.tree import Realization
 from loopc.schedule.resolved import StorageDim
@@ -29,7 +29,7 @@ def allocate(context: Context, r: Realization, window: Window) -> tuple[Storage,
     if name in context.outputs and _fits_output(context, r, box):
         return context.outputs[name]
     whole = box if r.store is root else regions.touched(r, root)
-    extents = _extents(box, whole)
+    extents = _extents(box, known_at_entry(whole))
     _fold(context, r, window, extents)
     regions.check_bounded(context, r, tuple(Interval(index.ONE, extent) for extent in extents))
     strides, stride = [index.ONE] * len(box), index.ONE
@@ -71,7 +71,7 @@ def _fits_output(context: Context, r: Realization, box: Box) -> bool:
 
 def _extents(box: Box, whole: Box) -> list[Expr]:
     """The most that any iteration needs. Constants are best, unless they would waste much room."""
-    most = [upper_bound(a.extent, b.extent) for a, b in zip(box, whole, strict=True)]
+    most = [bound_at_entry(a.extent, b.extent) for a, b in zip(box, whole, strict=True)]
     ample = math.prod(n.value for n in most if n.op is Op.CONST) > LARGE
     return [
         index.minimum(n, side.extent if ample or n.uses else index.number(side.extent.hi))
@@ -126,7 +126,7 @@ def _asked_fold(
     name, d = r.function.name, r.function.args.index(dim.var)
     assert dim.fold is not None
     size = context.size(dim.fold, f"The fold of {name} along {dim.var}", positive=True)
-    live = live or upper_bound(regions.touched(r, r.compute)[d].extent, extent)
+    live = live or bound_at_entry(regions.touched(r, r.compute)[d].extent, extent)
     used = index.minimum(live, extent)
     enough = index.at_most(used, size)
     if dim.may_widen:

@@ -29,6 +29,9 @@ def arguments():
     parser.add_argument(
         "--check", action="append", choices=CHECKS, help="make only this check, on every case"
     )
+    parser.add_argument(
+        "--without", action="append", choices=CHECKS, default=[], help="leave this check out"
+    )
     parser.add_argument("--target", default="host")
     parser.add_argument("--reduce", action="store_true", help="print a small case for each failure")
     parser.add_argument("--refusals", action="store_true", help="print refusals too")
@@ -85,10 +88,11 @@ def main():
     args, began = arguments(), time.monotonic()
     os.environ["XDG_CACHE_HOME"] = os.devnull  # no code is kept on disk
     numbers = range(args.start, args.start + 1 if args.stop is None else args.stop)
-    log = Log(args.log, " ".join([commit(), args.target, *(args.check or ())]))
+    left_out = [f"without {name}" for name in args.without]
+    log = Log(args.log, " ".join([commit(), args.target, *(args.check or ()), *left_out]))
     verdicts = {number: verdict for number, verdict in log.read().items() if number in numbers}
     pending = [number for number in numbers if number not in verdicts]
-    for number, verdict in check_numbers(pending, args.check, args.target):
+    for number, verdict in check_numbers(pending, args.check, args.target, args.without):
         verdicts[number] = verdict
         log.add(number, verdict)
         if verdict.failed or (args.refusals and verdict.status == "refused"):

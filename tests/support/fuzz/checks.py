@@ -213,7 +213,7 @@ def numbered_case(number):
     return hard_case(*divmod(number, SCHEDULES))
 
 
-def check_numbers(numbers, checks=None, target="host"):
+def check_numbers(numbers, checks=None, target="host", without=()):
     """Yield each number with the verdict on its case. `checks` names some to make on every one."""
     references = {}
 
@@ -227,6 +227,7 @@ def check_numbers(numbers, checks=None, target="host"):
         if case.seed not in references:
             references.clear()
             references[case.seed] = Reference(case, target)
-        return check(case, checks or chosen_checks(number), target, references[case.seed])
+        names = [name for name in checks or chosen_checks(number) if name not in without]
+        return check(case, names, target, references[case.seed])
 
     return zip(numbers, isolated(judge, numbers), strict=True)

@@ -113,6 +113,7 @@ class _Partitioner:
     def __init__(self, loop: For, around: tuple[For, ...]) -> None:
         self.loop, self.around, self.bit = loop, around, index.loop_bit(loop.depth)
         self.inner: dict[int, Interval] = {}  # the short loops inside
+        self.lasts: dict[tuple[int, str], int] = {}  # their last iterations, by depth and label
         self.lanes = self.serial = 0  # the bits of the inner loops of each kind
         #: For each choice that is settled, what is at most zero in the steady state.
         self.limits: dict[Expr, list[Expr]] = {}
@@ -135,6 +136,8 @@ class _Partitioner:
                     s.extent.hi - 1, self.inner[s.depth].hi.value if s.depth in self.inner else 0
                 )
                 self.inner[s.depth] = Interval(index.ZERO, index.number(last))
+                key = s.depth, f"{s.stage.func}.{s.name}"
+                self.lasts[key] = max(s.extent.hi - 1, self.lasts.get(key, 0))
                 self.lanes |= index.loop_bit(s.depth) * (s.kind is LoopKind.VECTOR)
 
     def result(self) -> Block:
@@ -228,11 +231,22 @@ class _Partitioner:
             else:
                 first = _at_midpoint(excess) <= 0
             likely, limits = (a, [excess]) if first else (b, [index.times(excess, -1)])
-        limits = [outside_guards(highest(limit, self.inner), self.around) for limit in limits]
+        limits = [outside_guards(self._highest(limit), self.around) for limit in limits]
         if self.splits and self._steady_range(limits) is None:
             return e
         self.limits[old] = limits
         return likely
+
+    def _highest(self, limit: Expr) -> Expr:
+        """As the short loops run. Those of two stages may have one depth and differ in length."""
+        spans: dict[int, Interval] = {}
+        for e in walk([limit]):
+            if e.op is Op.LOOP and (depth := e.value.depth) in self.inner:
+                any_stage = self.inner[depth].hi.value
+                last = max(self.lasts.get((depth, e.value.label), any_stage), e.hi)
+                last = max(min(last, any_stage), spans[depth].hi.value if depth in spans else 0)
+                spans[depth] = Interval(index.ZERO, index.number(last))
+        return highest(limit, spans)
 
     def _is_guard(self, test: Expr) -> bool:
         guards = (s for s in self.all if isinstance(s, If) and not s.otherwise)
