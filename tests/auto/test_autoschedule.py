@@ -20,13 +20,13 @@ def planned(pipeline, target=AVX2, cores=4, **options):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_first_design_is_legal_and_gives_the_plain_answer_from_its_text(kind):
+def test_the_first_design_and_the_chosen_one_give_the_plain_answer_from_their_text(kind):
     out, sizes = KINDS[kind]()
     design = designer_for(scheduling_problem(out, sizes, cores=3)).design()
-    assert design.schedule == hl.autoschedule(out, sizes, cores=3)
-    with poisoned():
-        result = hl.lower(out, sizes, str(design.schedule)).compile()()
-    np.testing.assert_array_equal(result, plain_answer(out, sizes))
+    for schedule in {design.schedule, hl.autoschedule(out, sizes, cores=3)}:
+        with poisoned():
+            result = hl.lower(out, sizes, str(schedule)).compile()()
+        np.testing.assert_array_equal(result, plain_answer(out, sizes))
 
 
 def test_the_funcs_are_neither_changed_nor_heeded():

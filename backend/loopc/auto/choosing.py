@@ -6,7 +6,7 @@ most are tried first, for the stages that take the longest. The effort is counte
 the answer is the same on every machine and under any load.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from loopc.auto.design import Design, Designer
 from loopc.auto.pins import Pins, named
 from loopc.cost.estimate import estimate
 from loopc.ir.errors import HalideError
+from loopc.lowering.tree import Nest
 from loopc.schedule.value import Schedule
 
 #: The effort of a design is the operations in its stages, and this much more for each stage.
@@ -44,29 +45,27 @@ class Choice(NamedTuple):
 class _Priced(NamedTuple):
     cycles: float
     effort: int
-    shares: Counter[str]  # of the time, that each Func may affect
+    shares: dict[str, float]  # of the time, that each Func may affect
 
 
 def _priced(designer: Designer, schedule: Schedule) -> _Priced:
     problem = designer.problem
     info = ProgramInfo(problem.lower(schedule.directives))
     model = estimate(info, problem.target, problem.cores)
-    groups: Counter[object] = Counter()
+    groups: defaultdict[Nest, float] = defaultdict(float)
     for run, cycles in model.times.items():
         groups[root_stage(run.nest)] += cycles
-    shares: Counter[str] = Counter()
+    shares: dict[str, float] = {}
     for run, cycles in model.times.items():
-        for name in (run.nest.stage.func, *run.nest.body.inlined):
-            own = max(cycles, groups[root_stage(run.nest)] / 4) / model.time
-            shares[name] = max(shares[name], own)  # type: ignore[assignment]
-        host = run.nest.realization.compute.nest
-        if host:  # its loops are those of what is computed inside it
-            shares[host.stage.func] = max(shares[host.stage.func], cycles / model.time)  # type: ignore[assignment]
+        host = run.nest.realization.compute.nest or run.nest  # whose loops it runs in
+        share = max(cycles, groups[root_stage(run.nest)] / 4) / model.time
+        for name in (run.nest.stage.func, host.stage.func, *run.nest.body.inlined):
+            shares[name] = max(shares.get(name, 0), share)
     effort = sum(_STAGE_EFFORT + run.nest.body.nodes for run in info.runs.values())
     return _Priced(model.time, effort + _STAGE_EFFORT * len(info.algorithm.functions) // 4, shares)
 
 
-def _alternatives(design: Design, shares: Counter[str]) -> Iterator[dict[Question, str]]:
+def _alternatives(design: Design, shares: dict[str, float]) -> Iterator[dict[Question, str]]:
     """The most promising first."""
     found: list[tuple[float, dict[Question, str]]] = []
     together: dict[tuple[str, str], dict[Question, str]] = {}

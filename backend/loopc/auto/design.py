@@ -98,13 +98,12 @@ class Designer:
         frozen, algorithm = problem.pins.frozen, self._rewritten(()).resolved.algorithm
         rewriter = FuncMaker(algorithm, frozen, machine, decisions, reassociate=problem.reassociate)
         made = rewriter.made
-        named = terms_of_sums(self._dag((), frozenset(), Vectors()), frozen)
-        terms = frozenset(name for name in named if decisions.whether(name, "inline term", True))
+        terms = terms_of_sums(self._dag((), frozenset(), Vectors()), frozen)
         for rewrite in rewriter.passes if fuse else ():
             rewrite(self._dag(tuple(made.directives), terms, made.vectors))
         rewrites = tuple(made.directives)
         funcs = self._dag(rewrites, terms, made.vectors)
-        inlined = choose_inlined(funcs, frozen | made.kept | {*named}, machine, decisions)
+        inlined = choose_inlined(funcs, frozen | made.kept, machine, decisions)
         placer = Placer(
             self._rewritten(rewrites).resolved,
             self._dag(rewrites, terms | inlined, made.vectors),

@@ -85,7 +85,7 @@ def choose_inlined(
     return inlined
 
 
-def terms_of_sums(funcs: FunctionDag, stored: Collection[str]) -> list[str]:
+def terms_of_sums(funcs: FunctionDag, stored: Collection[str]) -> frozenset[str]:
     """The Funcs that only name a part of a reduction's term: it uses each point about once.
 
     `term[k, x, y] = a[k, y] * b[x, k]` and `acc[x, y] += term[r, x, y]` are one matrix product.
@@ -100,7 +100,7 @@ def terms_of_sums(funcs: FunctionDag, stored: Collection[str]) -> list[str]:
             (stage,) = sums
             if stage.accumulates and len(calls) * stage.points <= 1.05 * func.points:
                 found[name] = stage
-    return list(found)
+    return frozenset(found)
 
 
 def _hosts_a_sum(func: DagFunc, funcs: FunctionDag) -> bool:

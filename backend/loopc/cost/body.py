@@ -274,7 +274,7 @@ class Body:
 
         def width(e: Expr) -> int:
             size = min(lane_bytes(e), widest)
-            return registers(lanes, size, self.machine) if self.uses[e] & bits else 1
+            return registers(lanes, size, self.machine) if self.uses.get(e, 0) & bits else 1
 
         def copies(uses: int) -> int:
             return math.prod(self.trips(x) for x in unrolled if uses & index.loop_bit(x.depth))

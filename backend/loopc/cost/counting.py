@@ -54,7 +54,7 @@ def _count(info: ProgramInfo, run: StageRun, body: Body) -> Instructions:
         found.add(best, whole)
         narrowest = min(storage.type.bytes for storage in run.store.storages)
         if scalars and narrowest >= body.machine.masked_bytes and not run.store.atomic:
-            found.add(best, _MASKED * (_vectors_begun(info, run) * run.lanes - whole))
+            found.add(best, _MASKED * max(_vectors_begun(info, run) * run.lanes - whole, scalars))
             scalars = 0
     if scalars:
         found.add(body.one_point(()), scalars)
