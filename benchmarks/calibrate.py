@@ -1,7 +1,7 @@
 """Fit the cost model's rates to the times of random schedules, and print them for `cost/rates.py`.
 
 The fit is to the logarithms of the times. Most of each workload's mean error is forgiven, since the
-model has only to rank its schedules, and each rate is drawn gently to what the hardware's manuals say.
+model has only to rank its schedules. Each rate is drawn gently towards a first guess.
 """
 
 from pathlib import Path

@@ -183,11 +183,11 @@ def test_heap_allocation_in_each_task_is_found():
     assert after["copy"].outer_parallelism <= 4096 / 16
 
 
-def test_a_buffer_for_every_point_moves_outwards():
-    schedule = "out.parallel(y, 16)\ncopy.compute_at(out, x)"
+def test_a_buffer_for_every_few_points_moves_outwards():
+    schedule = "out.parallel(y, 16).split(x, x, xi, 2)\ncopy.compute_at(out, x)"
     item, after = advised("allocation", reading(lambda x, y: (x, y)), schedule)
-    assert item.features["num_realizations"] == 1 << 20
-    assert after["copy"].num_realizations <= 1024
+    assert item.features["num_realizations"] == 1 << 19
+    assert after["copy"].num_realizations <= 1 << 17
 
 
 def test_says_why_a_window_did_not_slide():

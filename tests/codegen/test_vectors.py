@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import loopc as hl
-from loopc.codegen.cpu import unit
+from loopc.codegen.cpu import optimized, unit
 from loopc.codegen.passes.partition import partition
-from loopc.ir.program import For, statements
+from loopc.ir.program import STACK_BYTES, For, statements
+from loopc.ir.text import show_block
 from support.guarded import guarded
 
 x, y, c = hl.vars("x y c")
@@ -150,3 +151,27 @@ def test_a_loop_whose_length_differs_by_lane_reads_only_its_input(joined):
     schedule += "long.compute_at(out, xi)" + ".compute_with(short, x)" * joined
     kernel = hl.lower(out, [16], schedule).compile()
     np.testing.assert_array_equal(kernel({"source": guarded(data, at_end=True)}), data + 43)
+
+
+def test_a_steady_state_reaches_the_edge_though_stages_have_other_loops_at_one_depth():
+    x, r, (total, out) = hl.Var("x"), hl.RDom([(0, 3)], "r"), hl.funcs("total out")
+    src = hl.BoundaryConditions.repeat_edge(hl.Buffer(np.ones(2048, np.float32), name="src"))
+    total[x] += src[x + r.x - 1]
+    out[x] = total[x]
+    schedule = (
+        "out.split(x, x, xv, 16).vectorize(xv, 8).unroll(xv)\n"
+        "total.compute_at(out, x).vectorize(x, 8).unroll(x)\n"
+        "total.update(0).reorder(x, r.x).unroll(r.x).vectorize(x, 8).unroll(x)"
+    )
+    plan = hl.lower(out, [2048], schedule)
+    assert "for out.x in [1, 127)" in show_block(optimized(plan._made.program.steps, plan.target))
+
+
+def test_a_register_tile_stays_off_the_heap_beside_a_buffer_that_fills_the_stack():
+    (x, y), (row, tile, out) = hl.vars("x y"), hl.funcs("row tile out")
+    row[x, y] = hl.f32(x + y)
+    tile[x, y] = row[x, y] * 2
+    out[x, y] = tile[x, y] + 1
+    schedule = "out.vectorize(x, 8)\nrow.compute_at(out, y)\ntile.compute_at(out, x).vectorize(x)"
+    code = hl.lower(out, [STACK_BYTES // 4, 2], schedule).compile().llvm_ir
+    assert "@loopc_alloc(i64 32)" not in code and "alloca [8 x float]" in code

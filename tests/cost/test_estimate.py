@@ -43,3 +43,34 @@ def test_coalesced_warps_beat_scattered_ones_and_either_beats_the_host():
 )
 def test_a_machine_has_the_registers_of_its_instruction_set(target, registers):
     assert machine_of(hl.Target(target), 1).registers == registers
+
+
+def counts(out, sizes, schedule, stage):
+    """The instructions for each point of a stage."""
+    plan = hl.lower(out, sizes, schedule, target=AVX2)
+    demands = estimate(plan._info, plan.target, 1).demands
+    run = next(run for run in demands if str(run.nest.stage) == stage)
+    return {name: count / run.points for name, count in vars(demands[run].instructions).items()}
+
+
+@pytest.mark.parametrize(("rows", "spills"), [(6, False), (8, True)])
+def test_a_register_tile_shares_its_loads_and_keeps_its_sums(rows, spills):
+    schedule = (
+        f"out.tile(j, i, v, u, 16, {rows}).vectorize(v, 8).unroll(v).unroll(u)\n"
+        "dot.compute_at(out, j).vectorize(j, 8).unroll(j).unroll(i)\n"
+        "dot.update(0).reorder(j, i, k.x).vectorize(j, 8).unroll(j).unroll(i)"
+    )
+    found = counts(product(96), [96, 96], schedule, "dot.update(0)")
+    assert found["multiplies"] == pytest.approx(1 / 8)
+    assert found["loads"] == pytest.approx((2 + rows) / (16 * rows), rel=0.1)
+    assert (found["spills"] > 0) == spills
+
+
+def test_a_smaller_cache_is_missed_more():
+    def missed(size):
+        target = hl.Target(AVX2, caches=[size])
+        plan = hl.lower(product(128), [128, 128], "dot.compute_root()", target=target)
+        demands = estimate(plan._info, target, 1).demands.values()
+        return sum(demand.misses.lines[0] for demand in demands)
+
+    assert missed(16 << 10) > 128**3 / 16 > 20 * missed(1 << 20)

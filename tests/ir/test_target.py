@@ -89,3 +89,26 @@ def test_strict_float_rounds_a_product_before_it_is_added():
     value, f = hl.Param(hl.Float(32), "value", 1 + 2**-12), hl.Func("f")
     f[()] = value * value - 1  # exactly, 2**-11 + 2**-24
     assert f.realize([], "host-strict_float")[()] == 2**-11
+
+
+def test_a_target_keeps_another_machines_caches_and_cores():
+    target = hl.Target("arm-64-linux", caches=[64 << 10, (1 << 20, 16)], cores=64)
+    assert (target.caches, target.cores) == (((64 << 10, 8), (1 << 20, 16)), 64)
+    assert eval(repr(target), {"Target": hl.Target}) == hl.Target(target) == target
+    assert target != hl.Target("arm-64-linux") and str(target) == "arm-64-linux"
+    assert target.with_feature(hl.TargetFeature.ARMDotProd).cores == 64
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"caches": 32768}, "lists one to three levels"),
+        ({"caches": ["32K"]}, "its bytes or"),
+        ({"caches": [32, 512]}, "Give its size in bytes"),
+        ({"caches": [1 << 20, 1 << 15]}, "smallest to the largest"),
+        ({"cores": 0}, "from 1 to"),
+    ],
+)
+def test_a_machine_that_cannot_be_is_refused(given, words):
+    with pytest.raises(hl.HalideError, match=words):
+        hl.Target("host", **given)

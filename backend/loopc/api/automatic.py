@@ -7,8 +7,8 @@ from loopc.api import constraints, layouts
 from loopc.api.arguments import output_regions, snapshot_with
 from loopc.auto.choosing import choose
 from loopc.auto.design import SchedulingProblem
-from loopc.auto.pins import complete
-from loopc.auto.scheduling import designer_for
+from loopc.auto.pins import Pins
+from loopc.auto.scheduling import designer_for, with_pins
 from loopc.ir.snapshot import snapshot
 from loopc.ir.target import Target, as_target
 from loopc.runtime.resources import checked_cores
@@ -30,8 +30,9 @@ def scheduling_problem(
     constraints.check(algorithm, planned)
     # Even with no pins, an interface brings the directives of the Funcs that it hides.
     kept = as_schedule(taken, Schedule() if pinned is None else pinned).directives
-    pins = complete(algorithm, kept, target.machine.vector_bytes // 4)
-    return SchedulingProblem(algorithm, planned, target, cores, pins, reassociate)
+    return with_pins(
+        SchedulingProblem(algorithm, planned, target, cores, Pins(), reassociate), kept
+    )
 
 
 def autoschedule(

@@ -2,5 +2,6 @@
 
 `design` makes new Funcs (`rewrites`), inlines (`inlining`), groups the rest into tiles (`grouping`)
 and writes the directives (`writing`). Each choice on the way is made through a `Decisions`, so that
-a search can overrule one and design again. `advice` asks the same code to redo a few Funcs.
+one can be overruled and the rest designed again. `choosing` does that and asks the cost model which
+design is best; `tune` does it and measures. `advice` asks the same code to redo a few Funcs.
 """

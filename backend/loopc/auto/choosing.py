@@ -115,12 +115,14 @@ def choose(designer: Designer) -> Choice:
     if not problem.pins.given:
         return _searched(designer, effort)[0]
     try:
-        free, _ = _searched(type(designer)(replace(problem, pins=Pins())), effort)
+        free, unpinned = _searched(type(designer)(replace(problem, pins=Pins())), effort)
         pinned = named(problem.pins.given)
         rest = (d for d in free.schedule.directives if d.stage.func not in pinned)
         merged = Schedule([*problem.pins.given, *rest], algorithm=problem.algorithm)
         cycles = _priced(designer, merged).cycles
     except HalideError:
         return _searched(designer, effort / 2)[0]
+    if cycles <= unpinned:  # they are its own choices, or as good
+        return Choice(merged, free.overrides)
     own, least = _searched(designer, effort / 4)
     return own if least < _MARGIN * cycles else Choice(merged, own.overrides)

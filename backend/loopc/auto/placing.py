@@ -48,7 +48,7 @@ class Placer:
         fuse: bool,
     ) -> None:
         self.resolved, self.machine, self.decisions = resolved, machine, decisions
-        self.packed = made.packed
+        self.packed, self.merges = made.packed, made.merges
         self.directives: list[Directive] = []
         self.held: dict[DagStage, list[_Held]] = {}
         self.blocks: dict[DagStage, RegisterTile] = {}
@@ -71,9 +71,15 @@ class Placer:
     def _hold(self, func: DagFunc, frozen: Collection[str], *, transposed: bool) -> None:
         """Keep a sum, or a block that is being transposed, in the registers of its consumer."""
         use = patterns.pointwise_use(func)
-        if use is None or not (transposed or patterns.accumulation(func)):
+        if use is None or not (
+            transposed or func.name in self.merges or patterns.accumulation(func)
+        ):
             return
         host, names = use
+        for outer, held in self.held.items():
+            for merge, its_names in held:
+                if merge is host.func and merge.name in self.merges:  # the part goes where it does
+                    host, names = outer, {dim: its_names.get(v, "") for dim, v in names.items()}
         x = vector_of(host, self.machine)
         if x is None or host.id.func in frozen or host.id.func in self.in_registers:
             return
@@ -116,8 +122,10 @@ class Placer:
             return inner_loops(stage, extents, self.machine, self.decisions)
         plain = inner_loops(stage, extents, self.machine, Decisions())
         if stage not in self.blocks:
-            held = self.held[stage]
-            self.blocks[stage] = register_tile(stage, held, extents, self.machine, self.decisions)
+            held = [pair for pair in self.held[stage] if pair[0].name not in self.merges]
+            self.blocks[stage] = register_tile(
+                stage, held or self.held[stage], extents, self.machine, self.decisions
+            )
         width = self.blocks[stage].width
         lanes = math.gcd(width, register_lanes(stage.func, width, self.machine))
         return replace(plain, vector=stage.func.vector, lanes=lanes, block=self.blocks[stage])

@@ -27,6 +27,8 @@ def register_tile(
     func, names = max(held, key=lambda pair: max(stage.points for stage in pair[0].stages))
     lanes = register_lanes(func, extents[x], machine)
     stage = patterns.accumulation(func)
+    if stage is None and len(func.stages) > 1:  # a merge whose part is computed elsewhere
+        return RegisterTile(lanes)
     if stage is None:  # a block that is loaded by rows and read by columns: a transpose
         across = names[func.vector or ""]
         side = min(decisions.pick(host.id, "square", 8, (4, 16)), floor_power(extents[x]))

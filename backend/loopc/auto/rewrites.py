@@ -1,32 +1,26 @@
 """Directives that make new Funcs, after which the rest of the design treats them as any other.
 
-A histogram is factored into strips, a sum along rows into lanes, and a very long product into
-blocks. A sum that cannot be computed inside its consumer gets a wrapper to be computed in. An
-operand that is read down its columns gets a packed or transposed copy.
+Reductions are factored, as `factoring` says. A sum that cannot be computed inside its consumer gets
+a wrapper to be computed in. An operand that is read down its columns gets a packed or transposed
+copy.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import partial
 
 from loopc.auto import patterns
-from loopc.auto.dag import SMALL, DagFunc, DagLoad, DagStage, FunctionDag, LaneSum, Vectors
+from loopc.auto.dag import DagFunc, DagLoad, DagStage, FunctionDag, LaneSum, Vectors
 from loopc.auto.decisions import Decisions
+from loopc.auto.factoring import Factorer
 from loopc.auto.vectors import direction, interleaved_channels
-from loopc.auto.work import work
-from loopc.auto.writing import DirectiveWriter
 from loopc.cost.machine import Machine
 from loopc.ir.algorithm import Algorithm, StageId
-from loopc.ir.arithmetic import floor_power
 from loopc.ir.directives import Directive
-from loopc.schedule.associativity import Monoid, monoid_of
-from loopc.schedule.names import Names, func_names
+from loopc.schedule.names import func_names
 
 #: Points of a stage below which it is left as it was written.
 _WORTH_REWRITING = 1 << 14
-#: The partial results of a product's blocks may take this many bytes.
-_MOST_PARTIAL_BYTES = 64 << 20
 
 
 @dataclass
@@ -38,35 +32,9 @@ class MadeFuncs:
     packed: set[str] = field(default_factory=set)
     #: Of those, the ones that are transposed in registers, in blocks such as 8×8.
     transposed: set[str] = field(default_factory=set)
+    #: Sums that were factored into one part, and now only add that to their first value.
+    merges: set[str] = field(default_factory=set)
     vectors: Vectors = field(default_factory=Vectors)
-
-
-def rfactored(
-    stage: DagStage, funcs: Names, along: str | None, lanes: int, strips: Callable[[int], int]
-) -> list[Directive]:
-    """Give a reduction a partial result for each lane along one RVar, and each strip of the last.
-
-    `strips` gives their number from the extent that the last RVar then has.
-    """
-    writer, pairs = DirectiveWriter(stage.id, [*stage.extents, *stage.func.order]), []
-    last = next((rvar for rvar in stage.rvars[::-1] if stage.extents[rvar] > 1), stage.rvars[-1])
-    extent = stage.extents[last]
-    if along and lanes > 1:
-        outer, inner = writer.halve(along, lanes)
-        pairs.append((inner, writer.names.fresh("lane")))
-        last, extent = (outer, math.ceil(extent / lanes)) if along == last else (last, extent)
-    if (count := strips(extent)) > 1:
-        pairs.append(
-            (writer.halve(last, math.ceil(extent / count))[0], writer.names.fresh("strip"))
-        )
-    if not pairs:
-        return []
-    made = funcs.fresh(f"{stage.id.func}_intm")
-    directives = [*writer.directives, Directive(stage.id, "rfactor", (tuple(pairs),), made)]
-    if lanes > 1 and stage.func.order:
-        order = pairs[0][1], *stage.func.function.args
-        directives.append(Directive(StageId(made), "reorder_storage", order))
-    return directives
 
 
 class FuncMaker:
@@ -80,8 +48,9 @@ class FuncMaker:
         reassociate: bool,
     ) -> None:
         self.algorithm, self.frozen = algorithm, frozen
-        self.machine, self.decisions, self.reassociate = machine, decisions, reassociate
+        self.machine, self.decisions = machine, decisions
         self.names = func_names(algorithm)
+        self.factorer = Factorer(self.names, machine, decisions, reassociate)
         self.made = MadeFuncs()
         self.wrapped: set[str] = set()
         #: Each takes the DAG as those before it have left it.
@@ -94,40 +63,20 @@ class FuncMaker:
 
     def _parts(self, funcs: FunctionDag) -> None:
         for stage in self._large_sums(funcs):
-            if patterns.accumulation(stage.func) is not stage or not self._monoid(stage):
+            if patterns.accumulation(stage.func) is not stage:
                 continue
-            if patterns.contraction(stage) and (blocks := self._blocks(stage)) > 1:
-                self.made.directives += rfactored(stage, self.names, None, 1, partial(min, blocks))
-            elif stage.func.is_output and self.decisions.whether(
-                stage.id.func, "wrap", stage.terms >= 32
-            ):
-                # An output cannot be wrapped, but a factoring into one part comes to the same.
-                writer, rvar = DirectiveWriter(stage.id, stage.extents), stage.rvars[-1]
-                pair = writer.halve(rvar, stage.extents[rvar])[0], writer.names.fresh("part")
-                made = self.names.fresh(f"{stage.id.func}_intm")
-                factor = Directive(stage.id, "rfactor", ((pair,),), made)
-                self.made.directives += [*writer.directives, factor]
-
-    def _blocks(self, stage: DagStage) -> int:
-        """Into how many to cut a product's terms, so that a panel stays in the second cache."""
-        machine, last = self.machine, stage.extents[stage.rvars[-1]]
-        panel = stage.terms * machine.vector_bytes * machine.registers // 8
-        most = min(last, _MOST_PARTIAL_BYTES // (stage.func.points * stage.func.point_bytes))
-        wanted = min(math.ceil(4 * panel / machine.l2), most)
-        if wanted < 2:
-            return 1
-        even = (n for n in range(wanted, min(2 * wanted, most) + 1) if last % n == 0)
-        count = next(even, wanted)
-        return self.decisions.pick(
-            stage.id, "blocks", count if panel > machine.l2 else 1, (1, count)
-        )
+            if blocks := self.factorer.into_blocks(stage):
+                self.made.directives += blocks
+            elif part := self.factorer.into_one_part(stage):
+                self.made.directives += part
+                self.made.merges.add(stage.id.func)
 
     def _directions(self, funcs: FunctionDag) -> None:
         along, summed = set(), set()
         for stage in self._large_sums(funcs):
-            monoid = self._monoid(stage)
+            monoid = self.factorer.monoid(stage)
             # Where only strips can give the cores work, the partial results have the lanes too.
-            shared = patterns.contraction(stage) or self._has_tasks(stage)
+            shared = patterns.contraction(stage) or self.factorer.has_tasks(stage)
             any_order = bool(monoid and monoid.commutative and shared)
             way = direction(stage, self.machine, self.decisions, any_order=any_order)
             if isinstance(way, LaneSum):
@@ -149,7 +98,9 @@ class FuncMaker:
 
     def _reduction(self, func: DagFunc, funcs: FunctionDag) -> None:
         large = [stage for stage in func.stages if stage.points >= _WORTH_REWRITING]
-        if [stage for stage in large if stage.rvars and self._factor(stage)]:
+        sums = (stage for stage in large if stage.rvars)
+        if factored := [d for stage in sums for d in self.factorer.into_lanes_and_strips(stage)]:
+            self.made.directives += factored
             return
         stage = patterns.accumulation(func)
         if stage is not None and stage in large:
@@ -163,51 +114,6 @@ class FuncMaker:
             if self.decisions.whether(func.name, "scan in vectors", slow):
                 order = across, *func.order[: func.order.index(across)]
                 self.made.directives.append(Directive(StageId(func.name), "reorder_storage", order))
-
-    def _monoid(self, stage: DagStage) -> Monoid | None:
-        monoid = monoid_of(stage.id.func, stage.definition)
-        return monoid if monoid and (monoid.exact or self.reassociate) else None
-
-    def _factor(self, stage: DagStage) -> bool:
-        """Turn RVars into Vars, where the stage has none to vectorize or to share among cores."""
-        if (monoid := self._monoid(stage)) is None or stage.summed or patterns.contraction(stage):
-            return False
-        rvars = [rvar for rvar in stage.rvars if stage.extents[rvar] > 1] or stage.rvars
-        along = next(
-            (r for r in rvars if stage.extents[r] > SMALL and patterns.is_dense(stage, r)), None
-        )
-        lanes = self._lanes(stage, along) if along and monoid.commutative else 1
-        factored = rfactored(stage, self.names, along, lanes, partial(self._strips, stage))
-        self.made.directives += factored
-        return bool(factored)
-
-    def _lanes(self, stage: DagStage, along: str) -> int:
-        x, natural = stage.func.vector, work(stage, self.machine).lanes
-        if not stage.accumulates or (x is not None and patterns.is_dense(stage, x)):
-            return 1
-        most = floor_power(stage.extents[along] / 4)
-        if most <= SMALL:
-            return 1
-        # Four registers of partial results hide the latency of each step.
-        best = max(natural, 4 * self.machine.vector_bytes // stage.func.point_bytes)
-        options = [min(floor_power(best * scale), most) for scale in (1, 0.25, 0.5, 2)]
-        return self.decisions.pick(stage.id, "partial lanes", options[0], [*options, 1])
-
-    def _has_tasks(self, stage: DagStage) -> bool:
-        """Whether its Vars alone can keep the cores busy."""
-        cores, x = self.machine.cores, stage.func.vector
-        in_vectors = x if patterns.is_dense(stage, x) else None
-        counts = (stage.extents[var] // (256 if var == in_vectors else 1) for var in stage.pure)
-        return cores == 1 or math.prod(max(n, 1) for n in counts) >= 2 * cores
-
-    def _strips(self, stage: DagStage, extent: int) -> int:
-        cores = self.machine.cores
-        # Each strip has a copy of the result to clear and to merge.
-        most = min(extent, stage.points // (8 * stage.func.points))
-        if self._has_tasks(stage) or most < 2:
-            return 1
-        options = [min(cores * scale, most) for scale in (4, 1, 2, 8, 16)]
-        return self.decisions.pick(stage.id, "partial strips", options[0], [*options, 1])
 
     def _give_registers(self, func: DagFunc) -> None:
         """See that a sum has a consumer to be computed in."""

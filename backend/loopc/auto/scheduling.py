@@ -3,17 +3,36 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from loopc.auto.choosing import choose
 from loopc.auto.design import Designer, SchedulingProblem
 from loopc.auto.gpu.design import GpuDesigner
 from loopc.auto.pins import complete, named, pinning
-from loopc.ir.errors import ScheduleError
+from loopc.ir.directives import Directive
+from loopc.ir.errors import HalideError, ScheduleError
 from loopc.schedule.signatures import arguments, aspect
 from loopc.schedule.table import Argument, Aspect
-from loopc.schedule.value import Schedule
+from loopc.schedule.value import Schedule, unlocated
 
 
 def designer_for(problem: SchedulingProblem) -> Designer:
     return Designer(problem) if problem.target.gpu is None else GpuDesigner(problem)
+
+
+def with_pins(problem: SchedulingProblem, pinned: tuple[Directive, ...]) -> SchedulingProblem:
+    """A pin may name loops and Funcs that the answer without pins has. Those are then kept too."""
+    algorithm, lanes = problem.algorithm, problem.target.machine.vector_bytes // 4
+    try:
+        return replace(problem, pins=complete(algorithm, pinned, lanes))
+    except ScheduleError as error:
+        own = named(pinned)
+        try:
+            free = choose(designer_for(problem)).schedule
+            rest = [d for d in free.directives if d.stage.func not in own]
+            merged = Schedule([*pinned, *rest], algorithm=algorithm)
+            pins = complete(algorithm, pinning(merged, own, algorithm.outputs).directives, lanes)
+        except HalideError:
+            raise error from None
+        return replace(problem, pins=replace(pins, given=unlocated(pinned)))
 
 
 def rescheduled(problem: SchedulingProblem, schedule: Schedule, funcs: Iterable[str]) -> Schedule:

@@ -21,7 +21,7 @@ from loopc.ir.expr import MEMORY, Expr, walk
 from loopc.ir.ops import MATHS_INSTRUCTIONS, Op
 from loopc.ir.program import Storage, expressions
 from loopc.ir.strides import NONLINEAR, SHUFFLED_STRIDE, elements_in_word, slopes_of
-from loopc.ir.types import F64, INDEX
+from loopc.ir.types import BOOL, F64, INDEX
 from loopc.lowering.tree import Loop
 
 #: Cycles from an operation's operands to its result, and for a stored value to be loaded again.
@@ -41,7 +41,7 @@ class Surroundings(NamedTuple):
     trips: Callable[[Loop], int]
     in_registers: Collection[Storage]
     produced_in: Mapping[Storage, int]  # the bits of the loops around a Func's production
-    computed: dict[Loop, set[Expr]]  # so far, by the stages that share a loop
+    computed: dict[Loop, set[int]]  # so far, by the stages that share a loop
 
 
 def _bits(loops: Iterable[Loop]) -> int:
@@ -56,6 +56,13 @@ def _latency(e: Expr) -> int:
     if e.type.is_float and e.op not in (Op.MIN, Op.MAX, Op.SELECT):
         return _FLOAT_LATENCY
     return _MULTIPLY_LATENCY if e.op is Op.MUL else 1
+
+
+def _tests_edges(e: Expr) -> bool:
+    """Whether it only compares coordinates with limits, as a boundary condition does."""
+    if e.type != BOOL or e.uses & MEMORY:
+        return False
+    return not any(part.op in (Op.DIV, Op.MOD, Op.MUL) or part.type.is_float for part in walk([e]))
 
 
 class Body:
@@ -93,7 +100,16 @@ class Body:
     def share_values(self) -> None:
         """Under `compute_with`, later stages need not compute them again."""
         if self.rolled and self.rolled.shared:
-            self.around.computed.setdefault(self.rolled, set()).update(self.nodes)
+            self.around.computed.setdefault(self.rolled, set()).update(self._keys.values())
+
+    @cached_property
+    def _keys(self) -> dict[Expr, int]:
+        """The same for values that differ only in whose loop counters they use."""
+        keys: dict[Expr, int] = {}
+        for e in self.nodes:
+            value = e.value.depth if e.op is Op.LOOP else e.value
+            keys[e] = hash((e.op, e.type, value, *(keys.get(arg, arg) for arg in e.args)))
+        return keys
 
     @cached_property
     def _accesses(self) -> list[Access]:
@@ -132,7 +148,9 @@ class Body:
             uses = self.at if own and self.promoted else uses
             if uses not in shares:
                 shares[uses] = 1 / (lanes * self._copies(uses, vector))
-            if e in done or (own and self.promoted and e.value in self.around.in_registers):
+            if done and self._keys[e] in done:
+                continue
+            if own and self.promoted and e.value in self.around.in_registers:
                 continue
             if e.op is Op.LOAD:
                 self._load(found, Access(e.value, e.args), vector, shares[uses])
@@ -170,17 +188,18 @@ class Body:
         return 2 if max(read, value.type.bytes) <= 2 and not floats else 8
 
     @cached_property
-    def _addresses(self) -> set[Expr]:
-        """The nodes that only say where a vector starts, and are not computed for each lane."""
+    def _lane_by_lane(self) -> set[Expr]:
+        """Other integers only say where a vector starts, or whether it is at an edge."""
         slopes = slopes_of(e for _, at in self._accesses for e in at)
-        values = walk(self.store.values, lambda e: e.op is not Op.LOAD)
-        return {e for e, own in slopes.items() if NONLINEAR not in own.values()} - {*values}
+        values = walk(self.store.values, lambda e: e.op is not Op.LOAD and not _tests_edges(e))
+        return {e for e, own in slopes.items() if NONLINEAR in own.values()} | {*values}
 
     def _operation(self, found: Instructions, e: Expr, width: int, times: float) -> None:
         """`width` is in registers, and 0 for a scalar."""
-        tests_edge = e.op is Op.LE and e.args[0].type is INDEX and not e.uses & MEMORY
         divides = e.op in (Op.DIV, Op.MOD)
-        if tests_edge or (e.type is INDEX and e in self._addresses):
+        if _tests_edges(e.args[0] if e.op is Op.SELECT else e):
+            return
+        if e.type is INDEX and e not in self._lane_by_lane:
             found.integers += times * (3 * divides + 0.25)
             return
         times *= max(width, 1)

@@ -1,4 +1,4 @@
-"""What each kind of work costs on a CPU, in cycles. Prices need only rank wide differences."""
+"""What each kind of work costs on a CPU, in cycles, for rules that rank only wide differences."""
 
 import math
 

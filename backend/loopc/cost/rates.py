@@ -15,31 +15,31 @@ class Rates(NamedTuple):
 
     multiply: float = 0.5
     arithmetic: float = 0.24  # of any kind, on the ports for vectors
-    shuffle: float = 0.53
-    divide: float = 3.0
-    load: float = 0.45
-    store: float = 0.79
-    issue: float = 0.13  # any instruction at all
-    latency: float = 0.52
-    gathered: float = 0.72
+    shuffle: float = 0.5
+    divide: float = 2.8
+    load: float = 0.4
+    store: float = 0.76
+    issue: float = 0.098  # any instruction at all
+    latency: float = 0.43
+    gathered: float = 0.69
     scattered: float = 1.2
     spill: float = 0.42
-    undecoded: float = 0.095
-    iteration: float = 0.46
+    undecoded: float = 0.094
+    iteration: float = 0.45
     entry: float = 3.6
     long_entry: float = 10.0
     production: float = 0.69
     units: float = 2.0  # the p with which they overlap
     #: For a line that is not in each cache, and more if it starts a row that was not foreseen.
-    line_1: float = 0.5
-    line_2: float = 5.4
-    line_3: float = 5.0
-    row_1: float = 0.5
-    row_2: float = 12.0
+    line_1: float = 0.61
+    line_2: float = 4.5
+    line_3: float = 4.9
+    row_1: float = 1.6
+    row_2: float = 11.0
     row_3: float = 16.0
     waiting: float = 1.2  # the p with which memory overlaps with the rest
-    task: float = 270.0
-    fork: float = 4000.0
+    task: float = 250.0
+    fork: float = 3000.0
     allocation: float = 400.0
     sharing: float = 0.15  # the share by which busy cores slow each other
 

@@ -87,8 +87,7 @@ def _box(info: ProgramInfo, sides: Sequence[tuple[Expr, ...]], scope: _Scope) ->
     for place, d in enumerate(computed):
         counts = [sizes[n] * scope.filled[n] for n in sorted(found[d][0]) if sizes[n] > 1] or [1]
         # Two such coordinates make a warp, which about keeps the shape of a tile.
-        along = counts[place] if place < len(counts) else 1
-        lookups = math.prod(counts) if len(computed) == 1 else along + max(counts) / 8
+        lookups = math.prod(counts if len(computed) == 1 else counts[place : place + 1])
         box[d] = _Side(min(spans[d], int(lookups) + len(sides[d])), 1)
     return box
 

@@ -13,6 +13,7 @@ from loopc.ir.piecewise import envelope
 from loopc.ir.program import Message, Storage
 from loopc.ir.types import I32, INDEX, Type
 from loopc.lowering.context import Context, Restart
+from loopc.lowering.contraction import with_product_fused
 from loopc.lowering.footprints import footprint, int32_range
 from loopc.lowering.overflow import without_wrapping
 from loopc.lowering.predicates import narrowed, on_coordinates
@@ -49,6 +50,11 @@ def stage_body(
         )
         for at, values in definition.assignments
     ]
+    if inliner.inlined and context.may_fuse_term(stage.func, {name for name, _ in inliner.inlined}):
+        assignments = [
+            Assignment(at, tuple(with_product_fused(value, stage.func) for value in values))
+            for at, values in assignments
+        ]
     (at, values), predicate, effects = assignments[0], next(results), tuple(inliner.effects)
     predicate = inliner.exact(predicate)
     roots = [e for at, values in assignments for e in at + values]

@@ -1,6 +1,7 @@
 """The float rewrites that change rounding, made within each definition before any inlining.
 
-Since no schedule has a say in them, every schedule gives the same bits.
+Since no schedule has a say in them, every schedule gives the same bits. Only a sum that a schedule
+asks to round anew is contracted again afterwards.
 
     a * b + c  ->  fma(a, b, c)        x / 3.0  ->  x * (1 / 3.0)        0.0 + x  ->  x
 """
@@ -44,6 +45,15 @@ def contracted(roots: tuple[Expr, ...], fma: bool) -> tuple[list[Step], list[int
     indices = {e: i for i, e in enumerate(walk(roots))}
     steps = [(e.op, e.type, tuple([indices[a] for a in e.args]), e.value) for e in indices]
     return steps, [indices[root] for root in roots]
+
+
+def with_product_fused(value: Expr, func: str) -> Expr:
+    """For `func += term`, where inlining has shown the term to be a product."""
+    if value.op is Op.ADD and value.type.is_float:
+        for old, term in (value.args, value.args[::-1]):
+            if old.op is Op.LOAD and old.value.name == func and term.op is Op.MUL:
+                return node(Op.FMA, value.type, (*term.args, old))
+    return value
 
 
 def _folded(e: Expr, args: tuple[Expr, ...]) -> Expr | None:

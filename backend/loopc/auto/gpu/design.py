@@ -3,9 +3,9 @@
 from loopc.auto.dag import DagStage, Vectors
 from loopc.auto.decisions import Decisions, Overrides
 from loopc.auto.design import Design, Designer
+from loopc.auto.factoring import rfactored
 from loopc.auto.gpu.kernels import Kernels
 from loopc.auto.inlining import choose_inlined
-from loopc.auto.rewrites import rfactored
 from loopc.cost.machine import Machine
 from loopc.ir.arithmetic import floor_power
 from loopc.ir.directives import Directive

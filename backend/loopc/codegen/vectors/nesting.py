@@ -42,12 +42,14 @@ def _price(store: Store, path: Loops, kept: tuple[int, ...]) -> float:
     copies, registers = lanes_of(path).size // lanes.size, -(-lanes.size // _REGISTER)
     nodes = _live(store, sum(index.loop_bit(x.depth) for x in path if x.depth not in kept))
     total = float(registers * sum(e.op.is_foldable for e in nodes))
+    is_dot = False
     if found := steps_of(store.index[0], lanes):
         groups = set(Counter(found[1]).values())
         if len(groups) > 1 or min(groups).bit_count() > 1:  # `reductions` could not pair them
             total *= lanes.size
         elif _widens(store, nodes):  # one instruction multiplies and sums a run
             total /= min(min(groups), 4) ** 2
+            is_dot = min(groups) > 1
     for offset in (*store.index, *(e.args[0] for e in nodes if e.op is Op.LOAD)):
         found = steps_of(offset, lanes)
         steps = found[1] if found else ()
@@ -57,7 +59,9 @@ def _price(store: Store, path: Loops, kept: tuple[int, ...]) -> float:
         elif steps and steps == tuple(range(steps[0], steps[0] + len(steps))):
             total += _DENSE * -(-len(steps) // _REGISTER)
         elif steps and max(steps) - min(steps) < SHUFFLED_STRIDE * lanes.size:
-            total += _SHUFFLE * max(registers, (max(steps) - min(steps)) / _REGISTER)
+            span = (max(steps) - min(steps)) / _REGISTER
+            # A dot product's operands are narrow, so few registers hold their span.
+            total += _SHUFFLE * (registers if is_dot else max(registers, span))
         else:
             total += _SHUFFLE * lanes.size
     return copies * total
