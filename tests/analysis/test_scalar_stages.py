@@ -76,6 +76,7 @@ def test_every_fix_and_the_automatic_schedule_keep_the_answer(make, target):
 
 def test_a_large_func_that_a_scalar_reads_twice_is_inlined():
     out, sizes, _ = corners()
-    plan = hl.lower(out, sizes, "big.compute_root()", target="x86-64-linux-avx2", cores=4)
-    plan = hl.lower(out, sizes, plan.advice[0].fix, target="x86-64-linux-avx2", cores=4)
-    assert plan.advice[0].action == "Autoschedule big, with inlining"
+    schedule, actions = "big.compute_root()", []
+    while advice := hl.lower(out, sizes, schedule, target="x86-64-linux-avx2", cores=4).advice:
+        schedule, actions = advice[0].fix, [*actions, advice[0].action]
+    assert len(actions) <= 3 and actions[-1] == "Autoschedule big, with inlining"

@@ -193,7 +193,7 @@ def callables(hl, x, y):
     call = f.compile_to_callable([image, offset])
     first, second = np.zeros((7, 9), np.uint8), hl.Buffer(hl.UInt(8), [2, 3])
     call(IMAGE, 5, first)
-    call(hl.Buffer(COLOUR[2]), **{f.name(): second, offset.name(): 200})
+    call(hl.Buffer(COLOUR[2]), brighter=second, offset=200)
     return first, second
 
 
