@@ -175,3 +175,15 @@ def test_a_register_tile_stays_off_the_heap_beside_a_buffer_that_fills_the_stack
     schedule = "out.vectorize(x, 8)\nrow.compute_at(out, y)\ntile.compute_at(out, x).vectorize(x)"
     code = hl.lower(out, [STACK_BYTES // 4, 2], schedule).compile().llvm_ir
     assert "@loopc_alloc(i64 32)" not in code and "alloca [8 x float]" in code
+
+
+@pytest.mark.parametrize("target", ["host", "x86-64-linux"])
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+@pytest.mark.parametrize("distance", [hl.absd, lambda a, b: hl.select(a > b, a - b, b - a)])
+def test_a_distance_between_unsigned_values_may_have_its_top_bit_set(distance, dtype, target):
+    x, out, most = hl.Var("x"), hl.Func("out"), np.iinfo(dtype).max
+    large, small = np.array([most, most - 3, 1, 2], dtype), np.array([1, 2, 3, 0], dtype)
+    a, b = hl.Buffer(large, name="a"), hl.Buffer(small, name="b")
+    out[x] = distance(a[x] | (hl.cast(a.type(), 1) << a.type().bits() - 1), b[x] & 7)
+    result = hl.lower(out, [4], "out.vectorize(x, 4)", target=target).compile()()
+    np.testing.assert_array_equal(result, (large | (most // 2 + 1)) - small)

@@ -111,6 +111,15 @@ def intervals(
     return [table.get(root) or Interval(root, root) for root in roots]
 
 
+def keeping_points(outer: Box, inner: Box) -> Box:
+    """`inner`, but for the sides in which the box around it is one expression.
+
+    Those extents then fold to 1. And `intervals` is exact on a point and loose on a range, so what
+    a range was taken to read might reach beyond the room that was made for the point's reads.
+    """
+    return tuple(a if a.lo is a.hi else b for a, b in zip(outer, inner, strict=True))
+
+
 def _in_symbols(e: Expr, args: list[Interval]) -> Interval | None:
     """In place of a constant range that is only that of the sizes which code may be given."""
     if e.op.is_foldable and e.hi - e.lo >= LARGE and any(arg.uses & SYMBOLS for arg in args):

@@ -21,7 +21,7 @@ from loopc.ir.errors import ScheduleError
 from loopc.ir.expr import TRUE, Expr, evaluate
 from loopc.ir.extremes import greatest, least
 from loopc.ir.inequalities import solve
-from loopc.ir.intervals import Box, Interval
+from loopc.ir.intervals import Box, Interval, keeping_points
 from loopc.ir.ops import Op
 from loopc.ir.symbols import SymbolId
 from loopc.lowering.context import Context, Restart
@@ -211,7 +211,11 @@ class LoopBuilder:
         # A stage that sits out an iteration of a shared loop still needs a valid region there.
         count = loop.depth - self.nest.loops[0].depth + 1
         domain, guards = self._box(count, clamp=loop.shared)
-        self.nest.domains = {**self.nest.domains, loop: domain}
+        own = self.nest.loops[: count - 1]
+        outer = next(
+            (self.nest.domains[x] for x in reversed(own) if x in self.nest.domains), domain
+        )
+        self.nest.domains = {**self.nest.domains, loop: keeping_points(outer, domain)}
         for guard in () if loop.shared else guards:
             self._guard(guard)
 

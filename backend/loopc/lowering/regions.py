@@ -13,7 +13,7 @@ from loopc.ir.build import implies
 from loopc.ir.errors import HalideError, ScheduleError
 from loopc.ir.expr import TRUE, Expr, walk
 from loopc.ir.extremes import greatest
-from loopc.ir.intervals import Box, Interval, contains, union_where
+from loopc.ir.intervals import Box, Interval, contains, keeping_points, union_where
 from loopc.ir.ops import Op
 from loopc.lowering import bounds
 from loopc.lowering.context import Context
@@ -72,9 +72,7 @@ def required_boxes(context: Context, r: Realization) -> dict[Loop, Box]:
                 own, read = context.outputs[name][0].box, bounds.any_runs(u.body for u in r.uses)
                 box = own if box is None else union_where(box, read, own, TRUE)
             assert box is not None
-            # Keep a min and max that are one expression, so that the extent folds to 1.
-            pairs = zip(outer or box, box, strict=True)
-            boxes[site] = outer = tuple(a if a.lo is a.hi else b for a, b in pairs)
+            boxes[site] = outer = keeping_points(outer or box, box)
     for bound in r.schedule.bounds:
         _apply_bound(context, r, bound, boxes)
     return boxes

@@ -20,6 +20,8 @@ _PMULHRSW = {
 
 def selected(e: Expr, scalar: Expr, machine: Cpu) -> Expr:
     """`scalar` is what the vector `e` was made from, whose range may be known better."""
+    if e.op in (Op.MIN, Op.MAX, Op.LT, Op.LE) and (signed := _compared_as_signed(e, machine)):
+        return signed
     if e.type.code not in ("int", "uint"):
         return e
     found = None
@@ -35,6 +37,23 @@ def selected(e: Expr, scalar: Expr, machine: Cpu) -> Expr:
     if e.op in (Op.ADD, Op.SHR, Op.MIN) and e.type in (I32, I64):
         found = found or _rounding_high_product(e, machine)
     return found or e
+
+
+def _compared_as_signed(e: Expr, machine: Cpu) -> Expr | None:
+    """Flip the top bits, as LLVM would for a machine that has no unsigned `max` of this width.
+
+    Left to itself it finds absolute differences, and where it can prove `a >= b` it takes
+    `abs(a - b)` as a signed number, which is wrong if that has its top bit set.
+    """
+    type_, needs = e.args[0].type, {32: ("ssse3", "neon"), 64: ("avx512",)}
+    if type_.code != "uint" or type_.bits not in needs:
+        return None
+    top = 1 << type_.bits - 1
+    if not machine.extensions.isdisjoint(needs[type_.bits]) or all(a.hi < top for a in e.args):
+        return None
+    signed, flip = type_._replace(code="int"), const(type_, top)
+    made = build.binary(e.op, *(build.cast(signed, build.binary(Op.XOR, a, flip)) for a in e.args))
+    return build.binary(Op.XOR, build.cast(type_, made), flip) if e.type == type_ else made
 
 
 def _uniform_shift(e: Expr) -> Expr | None:
