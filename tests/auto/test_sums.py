@@ -58,6 +58,23 @@ def test_a_factored_sum_fuses_an_inlined_product_unless_that_is_strict(strict):
         assert ("fma(" in text) == (bool(schedule) and not strict)
 
 
+@pytest.mark.parametrize(
+    ("schedule", "fused"),
+    [
+        ("out.update(0).atomic().reorder(k.y, k.x)", 1),
+        ("out.update(0).specialize(wide).atomic().reorder(k.y, k.x)", 0),
+    ],
+)
+def test_only_the_update_and_the_branch_that_reorder_a_sum_fuse_its_product(schedule, fused):
+    (term, out), k = hl.funcs("term out"), hl.RDom([(0, 4), (0, 2)], "k")
+    wide = hl.Param(hl.Bool(), "wide", False)
+    term[x] = data("a", (8,))[x] * data("b", (8,))[x]
+    out[()] = hl.f32(wide)
+    out[()] += term[k.x + 4 * k.y]
+    out[()] += term[k.x + k.y]
+    assert _tooling.lowered_text(hl.lower(out, [], schedule, target=AVX2)).count("fma(") == fused
+
+
 def byte_product(n=256):
     a, b, k = data("a", (n, n), np.uint8), data("b", (n, n), np.int8), hl.RDom([(0, n)], "k")
     out = hl.Func("out")

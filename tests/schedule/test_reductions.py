@@ -196,8 +196,8 @@ def test_a_float_sum_is_reordered_only_when_asked(resolved):
     assert run(integers, swap) == run(floats, swap + ".atomic()") == [DATA.sum()] * 2
     with pytest.raises(hl.HalideError, match=r"Floats round differently.*atomic\(\)"):
         run(floats, swap)
-    assert resolved(floats, swap + ".atomic()").reassociated == {"f"}
-    assert resolved(floats, "f.update(0).rfactor(r.y, u)").reassociated == {"f", "f_intm"}
+    assert resolved(floats, swap + ".atomic()").reassociated == {("f", 1)}
+    assert resolved(floats, "f.update(0).rfactor(r.y, u)").reassociated == {("f", 1), ("f_intm", 1)}
     assert not resolved(floats, "f.update(0).atomic()").reassociated
     assert not resolved(integers, "f.update(0).rfactor(r.y, u)").reassociated
 

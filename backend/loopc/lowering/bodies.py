@@ -50,7 +50,7 @@ def stage_body(
         )
         for at, values in definition.assignments
     ]
-    if inliner.inlined and context.may_fuse_term(stage.func, {name for name, _ in inliner.inlined}):
+    if inliner.inlined and context.may_fuse_term(stage, {name for name, _ in inliner.inlined}):
         assignments = [
             Assignment(at, tuple(with_product_fused(value, stage.func) for value in values))
             for at, values in assignments

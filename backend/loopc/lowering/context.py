@@ -102,11 +102,11 @@ class Context:
             roots = tuple(node(Op.STRICT, root.type, (root,)) for root in roots)
         return contracted(roots, self.target.machine.fma)
 
-    def may_fuse_term(self, func: str, inlined: Iterable[str]) -> bool:
+    def may_fuse_term(self, stage: StageId, inlined: Iterable[str]) -> bool:
         """Whether a sum may round anew, and so take an inlined product without rounding it."""
-        if func not in self.resolved.reassociated or self._strict or not self.target.machine.fma:
+        if stage not in self.resolved.reassociated or self._strict or not self.target.machine.fma:
             return False
-        parts = (d for name in (func, *inlined) for d in self.algorithm.functions[name].definitions)
+        parts = map(self.algorithm.definition, (stage, *map(StageId, inlined)))
         return all(e.op is not Op.STRICT for definition in parts for e in definition.nodes)
 
     def parameter(self, name: str) -> Expr:

@@ -34,7 +34,7 @@ class Replay:
     algorithm: Algorithm
     drafts: dict[str, FuncBuilder]
     wrappings: list[Directive] = field(default_factory=list)
-    reassociated: set[str] = field(default_factory=set)
+    reassociated: set[StageId] = field(default_factory=set)
 
     @classmethod
     def of(
@@ -76,8 +76,9 @@ class Replay:
             self.drafts[made] = FuncBuilder.of(wrappers.wrapper(draft.function, made))
         elif directive.name == "clone_in":
             self.drafts[made] = draft.clone(wrappers.clone(draft.function, made))
-            if name in self.reassociated:
-                self.reassociated.add(made)
+            self.reassociated |= {
+                s._replace(func=made) for s in self.reassociated if s.func == name
+            }
         else:
             self._rfactor(draft, directive, made)
         if directive.name in ("in_", "clone_in"):
@@ -93,7 +94,7 @@ class Replay:
         partial.storage[: len(draft.storage)] = (StorageDim(dim.var) for dim in draft.storage)
         partial.factored.add(1)
         if not result.exact:
-            self.reassociated.update((stage.func, made))
+            self.reassociated.update((stage, StageId(made, 1)))
 
     def finish(self) -> tuple[Algorithm, dict[str, FuncSchedule]]:
         algorithm = self.algorithm
@@ -154,7 +155,7 @@ def in_branches(resolved: Resolved, tests: Mapping[StageId, branches.Tests]) -> 
             bound = tuple((factors.bind(e, algorithm, BOOL), holds) for e, holds in own)
             stages[number] = replace(stages[number], tests=bound)
             found.funcs[name] = replace(found.funcs[name], stages=tuple(stages))
-    return replace(found, reassociated=resolved.reassociated, source=resolved.source)
+    return replace(found, source=resolved.source)
 
 
 def _flattened(
@@ -185,8 +186,8 @@ def _resolve_flat(algorithm: Algorithm, directives: Sequence[Directive]) -> Reso
         elif directive.name == "atomic" and algorithm.definition(directive.stage).has_packets:
             raise blame(directive, "a scatter writes several points, so it cannot be one step.")
         elif directive.name == "atomic" and _rounds_anew(algorithm, funcs, directive):
-            replay.reassociated.add(directive.stage.func)
-    return Resolved(algorithm, funcs, frozenset(replay.reassociated.intersection(funcs)))
+            replay.reassociated.add(directive.stage)
+    return Resolved(algorithm, funcs, frozenset(s for s in replay.reassociated if s.func in funcs))
 
 
 def _placed(

@@ -128,6 +128,6 @@ class Resolved:
 
     algorithm: Algorithm  # with rfactor, in_ and clone_in replayed
     funcs: dict[str, FuncSchedule]
-    reassociated: frozenset[str] = field(default_factory=frozenset)  # float sums in a new order
+    reassociated: frozenset[StageId] = frozenset()  # float sums in a new order
     #: If it has specializations, the algorithm and directives from which to resolve each.
     source: tuple[Algorithm, tuple[Directive, ...]] | None = None
