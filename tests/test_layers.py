@@ -24,4 +24,4 @@ def test_the_explorer_takes_only_the_listed_operations_and_their_types():
         "loopc._tooling",
         "loopc._tooling.types",
     }
-    assert len(_tooling.__all__) <= 18
+    assert len(_tooling.__all__) <= 20

@@ -6,7 +6,7 @@
 from loopc._tooling.controls.stage import Controls
 from loopc._tooling.graph import stage_graph
 from loopc._tooling.host import gpu_options, this_host
-from loopc._tooling.kernels import rank
+from loopc._tooling.kernels import rank, stage_shares
 from loopc._tooling.order import evaluation_order
 from loopc._tooling.pipeline import BoundPipeline, algorithm_of, estimated_sizes
 from loopc._tooling.plans import (
@@ -17,6 +17,7 @@ from loopc._tooling.plans import (
     scoped_loop_nest,
 )
 from loopc.api.generators import generated
+from loopc.api.kernel import stage_code
 from loopc.ir.files import write_file
 from loopc.runtime.memory import poisoned
 from loopc.runtime.quiet import compiling
@@ -37,7 +38,9 @@ __all__ = [
     "rank",
     "recomputation",
     "scoped_loop_nest",
+    "stage_code",
     "stage_graph",
+    "stage_shares",
     "this_host",
     "write_file",
 ]

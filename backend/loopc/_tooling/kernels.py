@@ -79,6 +79,14 @@ class HalideKernel:
 AnyKernel = Kernel | HalideKernel
 
 
+def stage_shares(kernel: Kernel, seconds: float, checkpoint: Checkpoint) -> dict[str, float]:
+    """Each stage's share of the time, without the rest of a profile."""
+    from loopc.api import profile  # loads LLVM
+
+    found = profile.stage_shares(kernel.plan, kernel._prepare(None), seconds, checkpoint)
+    return {str(stage): own.share for stage, own in found.items()}
+
+
 def rank(
     kernels: Sequence[AnyKernel],
     seconds: float,

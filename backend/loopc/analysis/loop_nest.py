@@ -1,15 +1,17 @@
 """The loops of a program as rows for people to read, with storage, sliding and recomputation."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from loopc.analysis.nest_rows import LoopNest, NestRow, Remark
+from loopc.analysis.nest_rows import Footprint, LoopNest, NestRow, Remark
 from loopc.analysis.program_info import ProgramInfo
+from loopc.analysis.touched import touched_in_loops
 from loopc.ir.algorithm import StageId
 from loopc.ir.directives import OUTERMOST, LoopKind, MemoryType
 from loopc.ir.expr import Expr
 from loopc.ir.extremes import greatest
+from loopc.ir.hardware import Cache, level_names
 from loopc.ir.ops import Op
 from loopc.ir.program import (
     Allocate,
@@ -32,8 +34,9 @@ _WASTEFUL = 2.0
 _MOST_NAMES = 4
 
 
-def loop_nest(info: ProgramInfo) -> LoopNest:
-    rows = _Rows(info)
+def loop_nest(info: ProgramInfo, caches: Sequence[Cache] = ()) -> LoopNest:
+    """With `caches`, each loop has its footprint."""
+    rows = _Rows(info, caches)
     for step in info.program.steps:
         rows.step(step)
     return LoopNest(tuple(rows.rows), tuple(info.algorithm.functions))
@@ -50,8 +53,9 @@ def _unwrapped(block: Block) -> Iterator[Statement]:
 
 
 class _Rows:
-    def __init__(self, info: ProgramInfo) -> None:
-        self.info = info
+    def __init__(self, info: ProgramInfo, caches: Sequence[Cache]) -> None:
+        self.info, self.caches = info, caches
+        self.touched = touched_in_loops(info) if caches else {}
         self.rows: list[NestRow] = []
         self.shown: set[Realization] = set()
         self.stores: Counter[Statement] = Counter()  # how many lie inside each statement
@@ -118,7 +122,23 @@ class _Rows:
         word = "vector" if loop.kind is LoopKind.VECTOR else loop.kind.value
         extent = f"×{'' if loop.extent.op is Op.CONST else '≤'}{greatest(loop.extent) - warm_up}"
         shown = {"extent": extent, "vector": vector, "remarks": remarks}
-        self._add(depth, word, name, loop.stage, loop=loop.name, **shown)
+        footprint = self._footprint(loop)
+        self._add(depth, word, name, loop.stage, loop=loop.name, footprint=footprint, **shown)
+
+    def _footprint(self, loop: For) -> Footprint | None:
+        nests = (
+            self.info.lowered.nests.get(s) for s in statements(loop.body) if isinstance(s, Store)
+        )
+        around = (x for nest in nests if nest for x in nest.loops[-1].path)
+        own = next((x for x in around if x.depth == loop.depth), None)
+        if own not in self.touched:
+            return None
+        parts, names = self.touched[own].values(), level_names(self.caches)
+        size = sum(part.rows * part.length for part in parts)
+        roomy = [n for n, cache in enumerate(self.caches) if size <= cache.bytes]
+        free = [n for n in roomy if not any(part.collides_in(self.caches[n]) for part in parts)]
+        crowded = names[roomy[0]] if roomy[:1] != free[:1] else ""
+        return Footprint(size, names[free[0] if free else -1], crowded)
 
     def _prefetch(self, loop: For, depth: int) -> None:
         for s in statements((loop,)):

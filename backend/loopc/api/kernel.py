@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from loopc.api.profile import Profile
     from loopc.runtime.gpu.executable import GpuExecutable
     from loopc.runtime.gpu.resources import Resources
+    from loopc.runtime.listing import StageCode
 
 Inputs = Mapping[str, Any] | None
 
@@ -117,6 +118,13 @@ class Kernel:
         """The assembly of each module."""
         return self._executable.assembly
 
+    def assembly_of(self, stage: Any) -> str:
+        """The assembly of one stage's loops, with comments around the hot one.
+
+        `stage` is a Func, an update, or its name. An inlined Func gives the stages that hold it.
+        """
+        return str(stage_code(self, stage))
+
     @property
     def resources(self) -> "list[Resources]":
         """The registers, memory and occupancy of each launch, on a GPU target."""
@@ -126,6 +134,16 @@ class Kernel:
 
     def __repr__(self) -> str:
         return repr(self.plan).replace("Plan", "Kernel", 1)
+
+
+def stage_code(kernel: Kernel, stage: Any) -> "StageCode":
+    lowered = kernel.plan._made
+    name = stage.name() if callable(getattr(stage, "name", None)) else stage
+    known = {str(s): s for f in lowered.program.algorithm.functions.values() for s in f.stages}
+    if not isinstance(name, str) or name not in known:
+        raise HalideError(f"There is no stage called {name!r}. They are: {', '.join(known)}.")
+    hosts = (nest.stage for nest in lowered.nests.values() if name in nest.body.inlined)
+    return kernel._executable.code_of([*dict.fromkeys(hosts)] or [known[name]])
 
 
 def _timed(call: Call) -> AbstractContextManager[timing.Run]:

@@ -1,18 +1,21 @@
 """What a Plan holds, and the analyses that it offers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from loopc.api.automatic import scheduling_problem
 from loopc.api.runner import Call, Runner
 from loopc.ir.errors import ScheduleError
+from loopc.ir.hardware import Cache, checked_caches
 from loopc.ir.layout import Region, Sizes
 from loopc.ir.program import Program
 from loopc.ir.snapshot import Snapshot
 from loopc.ir.target import Target
 from loopc.lowering.driver import lower_resolved
 from loopc.lowering.tree import Lowered
+from loopc.runtime.quiet import Checkpoint, carry_on
 from loopc.schedule.edits import Chosen
 from loopc.schedule.resolve import resolve
 from loopc.schedule.resolved import Resolved
@@ -23,6 +26,7 @@ if TYPE_CHECKING:  # analysis is imported on first use, to keep `import loopc` q
     from loopc.analysis.fields import ScheduleFeatures
     from loopc.analysis.nest_rows import LoopNest
     from loopc.analysis.program_info import ProgramInfo
+    from loopc.api.cache_misses import CacheMisses
     from loopc.auto.advice.ranking import Advice
 
 
@@ -77,7 +81,7 @@ class Planned:
         """The loops with their extents and storage: text by `str`, a picture in a notebook."""
         from loopc.analysis.loop_nest import loop_nest
 
-        return loop_nest(self._info)
+        return loop_nest(self._info, self.target.caches if self.target.gpu is None else ())
 
     @cached_property
     def features(self) -> "dict[str, ScheduleFeatures]":
@@ -117,6 +121,26 @@ class Planned:
         from loopc.analysis.affine.scopes import find_scopes
 
         return find_scopes(self._program)
+
+    def cache_misses(
+        self, *, caches: Sequence[Any] | None = None, checkpoint: Checkpoint = carry_on
+    ) -> "CacheMisses":
+        """For each cache, the 64-byte lines that one run misses, by buffer name.
+
+        `caches` lists `(bytes, ways)`, and is the target's by default. They are simulated, start
+        empty and replace by LRU. A long run is sampled, and the result is then marked `sampled`.
+        """
+        from loopc.api.cache_misses import simulate  # loads LLVM
+
+        levels = self.target.caches if caches is None else checked_caches(caches)
+        if levels not in self._misses:
+            found = simulate(self._program, self._snapshot.inputs, self.target, levels, checkpoint)
+            self._misses[levels] = found
+        return self._misses[levels]
+
+    @cached_property
+    def _misses(self) -> "dict[tuple[Cache, ...], CacheMisses]":
+        return {}
 
     def to_mlir(self) -> str:
         """An MLIR module: `affine` wherever its rules allow, and `scf` and `memref` elsewhere."""

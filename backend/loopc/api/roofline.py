@@ -1,4 +1,4 @@
-"""This machine's two ceilings, measured with pipelines that do nothing else."""
+"""This machine's ceilings, measured with pipelines that do nothing else."""
 
 import time
 from collections.abc import Callable, Hashable
@@ -8,30 +8,35 @@ from typing import NamedTuple
 import numpy as np
 
 from loopc.api.runner import Runner
+from loopc.ir.hardware import level_holding, level_names
+from loopc.ir.host import host
 from loopc.ir.snapshot import snapshot
 from loopc.ir.target import Target
 from loopc.lang.buffer import Buffer
 from loopc.lang.func import Func
-from loopc.lang.variables import RDom, Var
-from loopc.runtime.quiet import carry_on
+from loopc.lang.variables import RDom, RVar, Var
+from loopc.runtime.quiet import Checkpoint, carry_on
+from loopc.runtime.resources import memory_limit
 from loopc.runtime.timing import Timing, benchmark
 from loopc.schedule.resolve import resolve
 
 _CHAINS = 12  # independent sums: enough to hide an FMA's latency, few enough for 16 registers
 _STEPS = 20_000
-_LEAST_BYTES, _MOST_BYTES = 1 << 20, 1 << 29
+_MOST_BYTES = 1 << 29
+_BYTES_TO_A_TASK = 16 << 20  # at least, so that starting the task and filling its cache vanish
 _REMEASURE_AFTER = 5.0  # seconds
 
 
 @dataclass(frozen=True)
 class Roofline:
-    """`peak` is float32 operations a second, and `bandwidth` bytes read and written a second."""
+    """`peak` is float32 operations a second, and the others are bytes read a second."""
 
     peak: float
-    bandwidth: float
+    bandwidth: float  # of the nearest level that holds all the kernel's buffers
+    bandwidths: dict[str, float]  # of "L1", "L2", "L3" and "memory"
 
     def attainable(self, intensity: float) -> float:
-        """The most operations a second at this many operations to the byte."""
+        """The most operations a second at this many operations to the byte of `bandwidth`."""
         return min(self.peak, intensity * self.bandwidth)
 
 
@@ -60,7 +65,7 @@ def peak(target: Target, cores: int, *, remeasure: bool = False) -> float:
 
 
 def _arithmetic(target: Target, cores: int) -> tuple[float, Timing]:
-    x, task, sums, out = Var("x"), Var("task"), Func("sums"), Func("out")
+    x, task, sums = Var("x"), Var("task"), Func("sums")
     lanes, tasks = target.machine.vector_bytes // 4, 8 * cores
     # The operands come from Buffers, so that the compiler cannot fold the arithmetic away.
     factors = Buffer(np.linspace(0.25, 0.75, _CHAINS * lanes, dtype=np.float32), "factors")
@@ -68,21 +73,31 @@ def _arithmetic(target: Target, cores: int) -> tuple[float, Timing]:
     steps = RDom([(0, _STEPS)], "steps")
     scale = Buffer(np.full(_STEPS, 0.5, np.float32), "scale")[steps.x]
     sums[x, task] = sums[x, task] * scale + scale
-    out[x, task] = sums[x, task]
-    out.parallel(task).vectorize(x, lanes)
-    sums.compute_at(out, task).vectorize(x, lanes).unroll(x)
-    sums.update().reorder(x, steps.x).vectorize(x, lanes).unroll(x)
+    out = _in_registers(sums, x, task, [steps.x], lanes)
     timing = _timing(out, [_CHAINS * lanes, tasks], target, cores, 0.06)
     return 2 * _CHAINS * lanes * tasks * _STEPS, timing
 
 
 def _streaming(target: Target, cores: int, footprint: int) -> tuple[float, Timing]:
-    x, y, out = Var("x"), Var("y"), Func("out")
-    rows = 8 * cores
-    width = footprint // (8 * rows) // 64 * 64 + 64
-    out[x, y] = Buffer(np.ones((rows, width), np.float32), "source")[x, y] + 1
-    out.parallel(y).vectorize(x, target.machine.vector_bytes)
-    return 8 * width * rows, _timing(out, [width, rows], target, cores, max(0.06, footprint / 2e9))
+    """Each core adds up its own part of `footprint` bytes, over and over."""
+    x, task, sums = Var("x"), Var("task"), Func("sums")
+    lanes = target.machine.vector_bytes // 4
+    width = 8 * lanes
+    rows = max(footprint // (4 * width * cores), 1)
+    repeats = max(_BYTES_TO_A_TASK // (4 * width * rows), 1)
+    r = RDom([(0, rows), (0, repeats)], "r")
+    sums[x, task] += Buffer(np.ones((cores, rows, width), np.int32), "source")[x, r.x, task]
+    out = _in_registers(sums, x, task, [r.x, r.y], lanes)
+    size = 4 * width * rows * repeats * cores
+    return size, _timing(out, [width, cores], target, cores, max(0.02, size / 4e9))
+
+
+def _in_registers(sums: Func, x: Var, task: Var, steps: list[RVar], lanes: int) -> Func:
+    out = Func("out")
+    out[x, task] = sums[x, task]
+    sums.compute_at(out, task).vectorize(x, lanes).unroll(x)
+    sums.update().reorder(x, *steps).vectorize(x, lanes).unroll(x)
+    return out.parallel(task).vectorize(x, lanes)
 
 
 def _timing(out: Func, sizes: list[int], target: Target, cores: int, seconds: float) -> Timing:
@@ -92,11 +107,25 @@ def _timing(out: Func, sizes: list[int], target: Target, cores: int, seconds: fl
     return benchmark(runner.prepare(taken.inputs, {}, outputs).run, seconds, carry_on)
 
 
-def roofline(target: Target, cores: int, footprint: int, *, remeasure: bool = False) -> Roofline:
-    """The ceilings for work on `footprint` bytes, which decides the cache that it runs from.
+def capacities(cores: int) -> list[int]:
+    """What each of this machine's levels holds for so many cores. They share only the last."""
+    *own, shared = (cache.bytes for cache in host().caches)
+    return [*(size * cores for size in own), max(shared, own[-1] * cores)]
+
+
+def roofline(
+    target: Target, cores: int, footprint: int, checkpoint: Checkpoint, *, remeasure: bool = False
+) -> Roofline:
+    """The ceilings for work on `footprint` bytes.
 
     They are measured once, and again if the machine was busy or the caller asks to `remeasure`.
     """
-    rounded = 1 << min(max(footprint, _LEAST_BYTES), _MOST_BYTES).bit_length() - 1
-    bandwidth = _ceiling(_streaming, target, cores, rounded, remeasure=remeasure)
-    return Roofline(peak(target, cores, remeasure=remeasure), bandwidth)
+    first, second, last = sizes = capacities(cores)
+    beyond = min(4 * last, _MOST_BYTES, memory_limit() // 8)
+    footprints = first // 2, second // 2, min(4 * second, (second + last) // 2), beyond
+    bandwidths = {}
+    for name, size in zip(level_names(sizes), footprints, strict=True):
+        checkpoint()
+        bandwidths[name] = _ceiling(_streaming, target, cores, size, remeasure=remeasure)
+    own = bandwidths[level_holding(footprint, sizes)]
+    return Roofline(peak(target, cores, remeasure=remeasure), own, bandwidths)

@@ -74,6 +74,10 @@ class Call:
     copies: Sequence[tuple[Array, Array]]  # (output, the temporary that is written instead)
 
     @property
+    def inputs(self) -> dict[str, Binding]:
+        return dict(zip(self.executable.program.algorithm.inputs, self.arrays, strict=False))
+
+    @property
     def outputs(self) -> list[Binding]:
         return self.arrays[len(self.executable.program.algorithm.inputs) :]
 

@@ -7,6 +7,7 @@ The result is 0, or 1 if an allocation failed. The body of a parallel loop becom
 its own, whose cells are its closure.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from loopc.codegen.fingerprint import Slot, fingerprint
@@ -51,7 +52,8 @@ _LONGEST_BLOCK = 1000
 _SMALL, _KEPT_FOR_SMALL = 2 << 10, 16 << 10
 _CONTEXT = "the runtime's context"
 
-_Given = Slot | Expr | int
+#: A Slot, an ARG or a symbol, the depth of an outer loop, or what else a subclass asks for.
+Given = Hashable
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,11 @@ class Unit:
     target: Target
 
     def llvm_ir(self) -> str:
-        block = optimized((_numbered(self.step, self.events),), self.target)
-        block = vectorize(block, self.target.machine)
-        module = Module()
-        writer = _CpuWriter(module, {slot: n for n, slot in enumerate((_CONTEXT, *self.slots))})
+        return self.written(CpuWriter, Module())
+
+    def written(self, kind: "type[CpuWriter]", module: Module) -> str:
+        block = vectorized((_numbered(self.step, self.events),), self.target)
+        writer = kind(module, {slot: n for n, slot in enumerate((_CONTEXT, *self.slots))})
         writer.memory.gathers = "gather" in self.target.machine.extensions
         writer.function("define i32 @run(ptr %cells) nounwind", block)
         return module.text()
@@ -86,6 +89,11 @@ def optimized(block: Block, target: Target) -> Block:
     return carry_scans(promote(hoist_lane_reductions(block, machine)))
 
 
+def vectorized(block: Block, target: Target) -> Block:
+    """After every pass: the statements that are written out as IR."""
+    return vectorize(optimized(block, target), target.machine)
+
+
 def _numbered(step: Produce, events: tuple[Event, ...]) -> Statement:
     """Label each Event with its number."""
     numbers = {event: number for number, event in enumerate(events)}
@@ -99,13 +107,13 @@ def _numbered(step: Produce, events: tuple[Event, ...]) -> Statement:
     return relabel((step,))[0] if events else step
 
 
-class _CpuWriter(StatementWriter):
+class CpuWriter(StatementWriter):
     def __init__(
-        self, module: Module, cells: dict[_Given, int], parent: "_CpuWriter | None" = None
+        self, module: Module, cells: dict[Given, int], parent: "CpuWriter | None" = None
     ) -> None:
         super().__init__(module)
         self.cells, self.parent = cells, parent
-        self.fetched: dict[_Given, Value] = {}
+        self.fetched: dict[Given, Value] = {}
         self.closure: list[Value] = []  # what the parent must put in this function's cells
         self.heap: list[Value] = []
         self.stack_bytes = 0
@@ -127,7 +135,7 @@ class _CpuWriter(StatementWriter):
         f.line(f"  ret {f.effect('i32', f'load i32, {self.status}')}")
         f.finish(header, _LONGEST_BLOCK)
 
-    def given(self, thing: _Given) -> Value:
+    def given(self, thing: Given) -> Value:
         if thing not in self.fetched:
             type_ = scalar_type(thing.type) if isinstance(thing, Expr) else "ptr"
             type_ = "i64" if isinstance(thing, int) else type_
@@ -201,11 +209,11 @@ class _CpuWriter(StatementWriter):
         return cells
 
     def _parallel_loop(self, loop: For) -> None:
-        f, task = self.f, _CpuWriter(self.f.module, self.cells, self)
+        f, task = self.f, type(self)(self.f.module, self.cells, self)
         task.memory.gathers = self.memory.gathers
         task.contended = self.contended or loop.reduction
         task.code.counters[loop.depth] = Value("i64", "%index")
-        name = f"@task{len(f.module.declarations)}"
+        name = f"@task{sum(key.startswith('@task') for key in f.module.declarations)}"
         f.module.declarations[name] = ""  # keeps the names of tasks apart
         task.function(f"define internal i32 {name}(ptr %cells, i64 %index) nounwind", loop.body)
         cells, bounds = self._fill_cells(task.closure), self.code.values([loop.min, loop.extent])

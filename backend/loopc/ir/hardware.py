@@ -1,5 +1,6 @@
 """A machine's caches and cores, as a user may describe them."""
 
+from collections.abc import Sequence, Sized
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -16,6 +17,16 @@ class Cache(NamedTuple):
 
 #: What nearly every CPU has at each level, for one that we cannot ask.
 USUAL_CACHES = Cache(32 << 10), Cache(512 << 10), Cache(8 << 20, 16)
+
+
+def level_names(caches: Sized) -> list[str]:
+    """One for each cache, and one for what lies beyond the last."""
+    return [*(f"L{n + 1}" for n in range(len(caches))), "memory"]
+
+
+def level_holding(size: float, capacities: Sequence[int]) -> str:
+    """The name of the nearest level with room for so many bytes."""
+    return level_names(capacities)[sum(size > capacity for capacity in capacities)]
 
 
 def _is_whole(value: Any) -> bool:

@@ -7,8 +7,9 @@ from itertools import islice
 from typing import Any
 
 from loopc.ir import index
+from loopc.ir.algorithm import Definition
 from loopc.ir.directives import OUTERMOST
-from loopc.ir.expr import Expr, walk
+from loopc.ir.expr import TRUE, Expr, walk
 from loopc.ir.infix import ATOM, OPERATORS, PRODUCT, SUM, UNARY, Text, bracketed, operator_text
 from loopc.ir.ops import Op
 from loopc.ir.program import (
@@ -105,6 +106,16 @@ def _store_lines(store: Store) -> list[str]:
         points.append(f"{s.storages[0].name}[{', '.join(islice(items, len(s.index)))}]")
         values += islice(items, len(s.values))
     return [*named, f"{'atomic ' * store.atomic}{', '.join(points)} = {', '.join(values)}"]
+
+
+def definition_text(name: str, definition: Definition) -> str:
+    """As `f[x] = ...`, after a line for each part that is long or shared, and with its RDom."""
+    count = len(definition.args)
+    named, texts = _with_names([*definition.args, *definition.values, definition.predicate])
+    lines = [*named, f"{name}[{', '.join(texts[:count]) or '()'}] = {', '.join(texts[count:-1])}"]
+    spans = (f"{r.name} from {show(r.min)} for {show(r.extent)}" for r in definition.rvars)
+    lines += [f"over {', '.join(spans)}"] * bool(definition.rvars)
+    return "\n".join(lines + [f"where {texts[-1]}"] * (definition.predicate is not TRUE))
 
 
 def _with_names(roots: Sequence[Expr]) -> tuple[list[str], list[str]]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from loopc.ir import index
-from loopc.ir.expr import Expr, node
+from loopc.ir.expr import MEMORY, Expr, node, walk
 from loopc.ir.ops import Op
 from loopc.ir.program import Storage
 from loopc.ir.types import INDEX, Type
@@ -47,6 +47,21 @@ def reinterpret(type_: Type, e: Expr) -> Expr:
 
 def dense_load(storage: Storage, first: Expr, lanes: int, *mask: Expr) -> Expr:
     return node(Op.VECTOR_LOAD, storage.stored_type, (first, *mask), (storage, lanes))
+
+
+def every_load(roots: Iterable[Expr]) -> list[Expr]:
+    """Scalar and vector, each after those in its own offsets."""
+    kinds = Op.LOAD, Op.VECTOR_LOAD, Op.CLAMPED_LOAD
+    return [e for e in walk(roots, lambda e: e.uses & MEMORY) if e.op in kinds]
+
+
+def storage_of(load: Expr) -> Storage:
+    storage: Storage = load.value if load.op is Op.LOAD else load.value[0]
+    return storage
+
+
+def loaded_from(roots: Iterable[Expr]) -> set[Storage]:
+    return {*map(storage_of, every_load(roots))}
 
 
 def intrinsic(name: str, type_: Type, lanes: int, *args: Expr) -> Expr:

@@ -4,22 +4,25 @@ import copy
 import ctypes
 import struct
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from loopc.codegen.cpu import Unit, unit
 from loopc.codegen.fingerprint import Slot
-from loopc.ir.algorithm import Algorithm
+from loopc.codegen.locating import located_ir
+from loopc.ir.algorithm import Algorithm, StageId
 from loopc.ir.directives import EXPANDED_KINDS
 from loopc.ir.errors import HalideError
 from loopc.ir.expr import walk
-from loopc.ir.program import For, Program, Role, Statement, Storage, Store, children
+from loopc.ir.program import For, Program, Role, Statement, Storage, Store, children, statements
 from loopc.ir.symbols import Let, SymbolId, Values
 from loopc.ir.target import Target
 from loopc.ir.types import I64, INDEX
 from loopc.runtime import jit, memory
 from loopc.runtime.events import Handler, Listener, cell_format, report
+from loopc.runtime.listing import Line, StageCode, stage_code
 from loopc.runtime.native import native
 from loopc.runtime.quiet import Checkpoint, carry_on
 
@@ -250,5 +253,24 @@ class Executable:
     @cached_property
     def assembly(self) -> str:
         machine = self.target.machine
-        comment = "#" if machine.arch == "x86" else "//"
-        return self._listing(comment, lambda source: jit.assembly(source, machine))
+        return self._listing(self._comment, lambda source: jit.assembly(source.llvm_ir(), machine))
+
+    @property
+    def _comment(self) -> str:
+        return "#" if self.target.machine.arch == "x86" else "//"
+
+    def code_of(self, stages: Collection[StageId]) -> StageCode:
+        """If several steps compute them, the hot loop's mix is that of the busiest."""
+        machine, parts = self.target.machine, []
+        for source in self._units:
+            if any(isinstance(s, Store) and s.stage in stages for s in statements((source.step,))):
+                ir, places = located_ir(source)
+                text = jit.assembly(ir, machine, commented=True)
+                parts.append(stage_code(text, places, stages, machine.arch, self._comment))
+        busiest = max(
+            parts, key=lambda part: part.passes * sum(part.mix.values()), default=StageCode()
+        )
+        names = " ".join(", ".join(map(str, stages)).split())
+        lines = [line for part in parts for line in part.lines]
+        names += " has no instructions of its own" * (not lines)
+        return replace(busiest, lines=(Line(f"{self._comment} {names}"), *lines))

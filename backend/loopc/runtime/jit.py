@@ -115,6 +115,6 @@ def _compile(
     return code
 
 
-def assembly(source: Compilable, machine: Cpu) -> str:
+def assembly(ir: str, machine: Cpu, *, commented: bool = False) -> str:
     with compiling(waits_for_timing=False), lock:
-        return llvm.ParsedModule(source.llvm_ir(), machine).assembly()
+        return llvm.ParsedModule(ir, machine).assembly(commented=commented)

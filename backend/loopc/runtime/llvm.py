@@ -91,8 +91,11 @@ class ParsedModule:
         finally:
             ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
-    def assembly(self) -> str:
-        return str(_toolchain(*self._target).machine.emit_assembly(self._module))
+    def assembly(self, *, commented: bool = False) -> str:
+        """LLVM's comments name each block's loop, and mark spills."""
+        machine = _toolchain(*self._target).machine
+        machine.set_asm_verbosity(commented)
+        return str(machine.emit_assembly(self._module))
 
     def llvm_ir(self) -> str:
         return str(self._module)

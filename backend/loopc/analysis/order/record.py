@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from loopc.analysis.order.probes import Lifetime, Parallel, StoreProbe
+from loopc.analysis.order.toy_caches import LINE_POINTS, SIZES, ToyCaches
 from loopc.ir.algorithm import StageId
 from loopc.ir.program import Program, Role, Storage
 
@@ -51,6 +52,8 @@ class OrderStep(NamedTuple):
     loads: tuple[tuple[int, tuple[int, ...]], ...]  # each grid read, with its cells
     again: tuple[int, ...]  # the stores that this stage had already made
     evicted: tuple[int, ...]  # cells of a folded buffer that the stores overwrite
+    #: Its accesses that a toy cache may miss: the grid, the cell, and the largest that does.
+    misses: tuple[tuple[int, int, int], ...] = ()
 
 
 class Order(NamedTuple):
@@ -68,6 +71,8 @@ class Order(NamedTuple):
     inlined: tuple[str, ...] = ()  # into the Funcs that were traced
     omitted: tuple[str, ...] = ()  # stored Funcs that were not traced, the nearest first
     note: str = ""  # what was changed to make it small
+    cache_sizes: tuple[int, ...] = SIZES  # of the toy caches, in lines
+    line_points: int = LINE_POINTS
 
 
 class _Cells:
@@ -115,6 +120,7 @@ class _RawStep:
     stores: list[Coordinates] = field(default_factory=list)
     loads: dict[str, set[Coordinates]] = field(default_factory=dict)
     evicted: list[Coordinates] = field(default_factory=list)
+    misses: list[tuple[str, Coordinates, int]] = field(default_factory=list)
 
 
 class Recorder:
@@ -127,6 +133,7 @@ class Recorder:
         self.buffers: list[_Allocation] = []
         self.live: dict[Storage, _Allocation] = {}
         self.steps: list[_RawStep] = []
+        self.caches = [ToyCaches() for _ in range(threads)]
         self.open: _RawStep | None = None  # the step that a vector's next lane would join
 
     def receive(self, label: StoreProbe | Lifetime | Parallel, values: tuple[int, ...]) -> None:
@@ -179,6 +186,10 @@ class Recorder:
             if buffer.slots.get(slot, at) != at:
                 step.evicted.append(buffer.slots[slot])
             buffer.slots[slot] = at
+        for source, where in (*loads, *touched[:count]):
+            mins = held.mins if (held := self.live.get(source)) else ()
+            if lines := self.caches[self.thread].access(source, mins, where):
+                step.misses.append((source.name, where, lines))
         for source, where in loads:
             step.loads.setdefault(source.name, set()).add(where)
         for source in (storage, *(source for source, _ in loads)):
@@ -250,6 +261,7 @@ class Recorder:
                 tuple((grid_of[n], cells(n, sorted(at))) for n, at in step.loads.items()),
                 cells(name, repeated(step)),
                 cells(name, step.evicted),
+                tuple((grid_of[n], boxes[n].number(at), lines) for n, at, lines in step.misses),
             )
             for step in sorted(self.steps, key=lambda step: step.tick)
             for name in [step.buffer.storage.name]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from loopc.analysis.fields import ScheduleFeatures
 from loopc.analysis.program_info import ProgramInfo
-from loopc.auto.advice import gpu, locality, reuse, strides, threads, vectors, windows
+from loopc.auto.advice import conflicts, gpu, locality, reuse, strides, threads, vectors, windows
 from loopc.auto.advice.situation import Finding, Kind, Remedy, Situation, listed
 from loopc.auto.design import SchedulingProblem
 from loopc.cost.estimate import estimate
@@ -23,6 +23,7 @@ _CPU_RULES = (
     vectors.gathers,
     strides.strided_loops,
     strides.reloads,
+    conflicts.conflicts,
     threads.few_tasks,
     threads.small_tasks,
     reuse.inlined_too_often,
@@ -36,6 +37,8 @@ _CPU_RULES = (
 _LEAST_GAIN = 1.04
 #: These explain a directive that had no effect, so they are given whatever the gain.
 _EXPLANATIONS = ("slide", "fold")
+#: These say something new even if another item has the same fix.
+_MAY_SHARE_A_FIX = (*_EXPLANATIONS, "conflict")
 #: Each remedy is lowered, so a larger pipeline gets fewer tries. The budget counts stages.
 _BUDGET, _FEWEST_TRIES, _MOST_TRIES = 100, 3, 16
 _NODES_IN_A_STAGE = 150
@@ -102,8 +105,8 @@ def advise(
         if gain <= floor or not _mends(finding, tried[fix]):
             continue
         edited.update([number] * (not remedy.is_automatic))
-        is_new = all(fix != x.fix for x in best.values() if x.kind not in _EXPLANATIONS)
-        if is_new or finding.kind in _EXPLANATIONS:
+        is_new = all(fix != x.fix for x in best.values() if x.kind not in _MAY_SHARE_A_FIX)
+        if is_new or finding.kind in _MAY_SHARE_A_FIX:
             stage = str(finding.stage)
             cited = {name: features[stage][name] for name in finding.cited}
             action = remedy.action + (_changes(schedule, fix) if remedy.is_automatic else "")

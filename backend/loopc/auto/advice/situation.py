@@ -32,6 +32,7 @@ Kind = Literal[
     "gather",
     "narrow_vector",
     "stride",
+    "conflict",
     "reload",
     "few_tasks",
     "small_tasks",

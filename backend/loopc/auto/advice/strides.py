@@ -38,7 +38,7 @@ def _jumps(s: CpuSituation, run: StageRun, loop: Loop) -> dict[str, float]:
     }
 
 
-def _interchanges(s: CpuSituation, run: StageRun, inner: Loop) -> Iterator[Remedy]:
+def interchanges(s: CpuSituation, run: StageRun, inner: Loop) -> Iterator[Remedy]:
     nest, stage = run.nest, run.nest.stage
     jumps, i = _jumps(s, run, inner), nest.loops.index(inner)
     outer = [loop for loop in reversed(nest.loops[:i]) if s.trips(loop) > 1]
@@ -68,7 +68,7 @@ def strided_loops(s: CpuSituation) -> Iterator[Finding]:
                 f"{size_text(max(jumps.values()))} in {listed(jumps)}, to another cache line.",
                 ("innermost_loop_extent", "unique_lines_read_per_realization"),
                 cost.memory / cost.threads * 0.6,
-                [*_interchanges(s, run, inner), *layouts],
+                [*interchanges(s, run, inner), *layouts],
             )
 
 

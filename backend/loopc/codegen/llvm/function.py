@@ -69,6 +69,7 @@ class _Scope:
     load_floor: int  # the same for a load, which must not leave a loop that may be empty
     lines: list[str] = field(default_factory=list)
     known: list[str] = field(default_factory=list)
+    location: str = ""  # of the scope that is open inside it, for what is hoisted out of that
 
 
 class Module:
@@ -84,6 +85,7 @@ class Function:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.entry: list[str] = []
+        self.location = ""  # the metadata that ends each instruction, if there is a line table
         self._scopes = [_Scope(frozenset(), 0, 0)]
         self._known: dict[str, Value] = {}
         self._loads: dict[Hashable, list[str]] = {}
@@ -103,7 +105,7 @@ class Function:
     def effect(self, type_: str, text: str) -> Value:
         """An instruction that is neither hoisted nor shared."""
         value = Value(type_, f"%{self.fresh()}", self.level)
-        self.line(f"  {value.ref} = {text}")
+        self.line(f"  {value.ref} = {text}{self.location}")
         return value
 
     def at_entry(self, type_: str, text: str) -> Value:
@@ -123,7 +125,8 @@ class Function:
             self._count += 1
             value = self._known[text] = Value(type_, f"%v{self._count}", level)
             scope = self._scopes[level]
-            scope.lines.append(f"  {value.ref} = {text}")
+            location = self.location if scope is self._scopes[-1] else scope.location
+            scope.lines.append(f"  {value.ref} = {text}{location}")
             scope.known.append(text)
         return value
 
@@ -181,7 +184,7 @@ class Function:
 
     def call(self, name: str, *args: Value, attributes: str = "nounwind") -> None:
         """A call that has no result."""
-        self.line(f"  {self.call_text('void', name, *args, attributes=attributes)}")
+        self.line(f"  {self.call_text('void', name, *args, attributes=attributes)}{self.location}")
 
     def intrinsic(self, name: str, *args: Value) -> Value:
         """An LLVM intrinsic that gives the type of its first operand."""
@@ -196,9 +199,16 @@ class Function:
 
     def load(self, type_: str, pointer: Value, align: int, memory: Hashable) -> Value:
         """A load, moved out of the loops that do not write `memory` and are sure to run."""
-        text = f"load {type_}, {pointer}, align {align}"
+        return self._read(type_, f"load {type_}, {pointer}, align {align}", pointer.level, memory)
+
+    def hoisted_call(self, type_: str, name: str, args: Sequence[Value], memory: Hashable) -> Value:
+        """A call that is shared and moved just as a load from `memory` is."""
+        text = self.call_text(type_, name, *args)
+        return self._read(type_, text, max(arg.level for arg in args), memory)
+
+    def _read(self, type_: str, text: str, lowest: int, memory: Hashable) -> Value:
         if (value := self._known.get(text)) is None:
-            level, lowest = self.level, max(pointer.level, self._scopes[-1].load_floor)
+            level, lowest = self.level, max(lowest, self._scopes[-1].load_floor)
             while level > lowest and memory not in self._scopes[level].writes:
                 level -= 1
             value = self.pure(type_, text, level)
@@ -211,7 +221,7 @@ class Function:
         return self.pure(type_, text, self.level)
 
     def store(self, value: Value, pointer: Value, align: int, memory: Hashable) -> None:
-        self.line(f"  store {value}, {pointer}, align {align}")
+        self.line(f"  store {value}, {pointer}, align {align}{self.location}")
         self.forget(memory)
 
     def forget(self, memory: Hashable) -> None:
@@ -221,6 +231,7 @@ class Function:
 
     @contextmanager
     def _scope(self, writes: frozenset[Hashable], floor: int, load_floor: int) -> Iterator[None]:
+        self._scopes[-1].location = self.location
         self._scopes.append(_Scope(writes, floor, load_floor))
         yield
         done = self._scopes.pop()
@@ -253,11 +264,12 @@ class Function:
                 incoming = f"[{start.ref}, %{name}.pre], [%{name}.next, %{name}.again]"
                 self.line(f"  %{name}.i = phi {start.type} {incoming}")
                 yield Value(start.type, f"%{name}.i", self.level)
+                at = self.location
                 self.line(
                     f"  br label %{name}.again\n{name}.again:\n"
-                    f"  %{name}.next = add nsw {start.type} %{name}.i, 1\n"
-                    f"  %{name}.more = icmp ne {start.type} %{name}.next, {stop.ref}\n"
-                    f"  br i1 %{name}.more, label %{name}, label %{name}.end\n{name}.end:"
+                    f"  %{name}.next = add nsw {start.type} %{name}.i, 1{at}\n"
+                    f"  %{name}.more = icmp ne {start.type} %{name}.next, {stop.ref}{at}\n"
+                    f"  br i1 %{name}.more, label %{name}, label %{name}.end{at}\n{name}.end:"
                 )
 
     def finish(self, header: str, longest_block: int = 0) -> None:

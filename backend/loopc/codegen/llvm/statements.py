@@ -49,18 +49,19 @@ class StatementWriter(ABC):
             elif isinstance(s, Produce):
                 self.block(s.body)
             elif isinstance(s, For) and s.kind is LoopKind.SERIAL:
-                self._serial_loop(s)
+                self.serial_loop(s)
             else:
                 self.other(s)
 
-    def _serial_loop(self, loop: For) -> None:
+    def serial_loop(self, loop: For) -> None:
         ends = self.code.values([loop.min, index.add(loop.min, loop.extent)])
         # On a GPU one end may be an i32 and the other an i64.
         start, stop = (self.f.resize(end, max(e.type for e in ends)) for end in ends)
+        self.iterations(loop, start, stop, may_be_empty=loop.extent.lo < 1)
+
+    def iterations(self, loop: For, start: Value, stop: Value, *, may_be_empty: bool) -> None:
         outer = self.code.counters.copy()
-        with self.f.loop(
-            start, stop, written(loop.body), may_be_empty=loop.extent.lo < 1
-        ) as counter:
+        with self.f.loop(start, stop, written(loop.body), may_be_empty=may_be_empty) as counter:
             self.code.counters[loop.depth] = counter
             self.block(loop.body)
         self.code.counters = outer

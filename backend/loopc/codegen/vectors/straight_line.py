@@ -13,7 +13,7 @@ from loopc.codegen.vectors.values import Values
 from loopc.ir import build, index, vectors
 from loopc.ir.algorithm import StageId
 from loopc.ir.arithmetic import identity
-from loopc.ir.expr import MEMORY, TRUE, Expr, const, node, walk
+from loopc.ir.expr import MEMORY, TRUE, Expr, const, node
 from loopc.ir.ops import Op
 from loopc.ir.program import (
     Allocate,
@@ -28,6 +28,7 @@ from loopc.ir.program import (
     written,
 )
 from loopc.ir.target import Cpu
+from loopc.ir.vectors import loaded_from
 
 
 class VectorStore(NamedTuple):
@@ -166,9 +167,4 @@ class _Run:
 
 
 def accessed(block: Block) -> set[Storage]:
-    nodes = walk([e for s in statements(block) for e in expressions(s)], lambda e: e.uses & MEMORY)
-    read = {e.value if e.op is Op.LOAD else e.value[0] for e in nodes if e.op in _LOADS}
-    return read | written(block)
-
-
-_LOADS = (Op.LOAD, Op.VECTOR_LOAD, Op.CLAMPED_LOAD)
+    return loaded_from(e for s in statements(block) for e in expressions(s)) | written(block)

@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -12,11 +12,11 @@ import numpy as np
 
 from loopc.codegen.fingerprint import fingerprint
 from loopc.codegen.gpu.kernel import GpuKernel, parameter_types
-from loopc.ir.algorithm import Algorithm, Input, Parameter
+from loopc.ir.algorithm import Algorithm, Input, Parameter, StageId
 from loopc.ir.errors import HalideError
 from loopc.ir.expr import Expr, evaluate
 from loopc.ir.ops import Op
-from loopc.ir.program import Produce, Program, Role, Storage, written
+from loopc.ir.program import Produce, Program, Role, Storage, Store, statements, written
 from loopc.ir.rewriting import Rewriter
 from loopc.ir.target import Target
 from loopc.ir.types import U64
@@ -30,6 +30,7 @@ from loopc.runtime.gpu.card import EMULATE, LoadedKernels
 from loopc.runtime.gpu.emulator import EmulatedKernels, Emulator
 from loopc.runtime.gpu.mirrors import DEVICE, HOST, Device, Mirrors
 from loopc.runtime.gpu.resources import Resources, resources_of
+from loopc.runtime.listing import Line, StageCode
 from loopc.runtime.quiet import Checkpoint, carry_on
 
 Arguments = Sequence[int | float]
@@ -139,14 +140,18 @@ class GpuExecutable:
         pairs = zip(self.kernels, self._listings, strict=True)
         return [resources_of(kernel.launch, self.chip, listing) for kernel, listing in pairs]
 
+    def _launch_text(self, launch: Launch, comment: str, texts: Sequence[str]) -> str:
+        names = " ".join(", ".join(map(str, launch.stages)).split())
+        grid, threads = ("×".join(map(str, shape)) for shape in (launch.grid, launch.threads))
+        return (
+            f"{comment} {names}: {grid} blocks of {threads} threads\n{texts[self.numbers[launch]]}"
+        )
+
     def _listing(self, comment: str, texts: Sequence[str], kind: str) -> str:
         parts = []
         for task in self.device_program.work:
             if isinstance(task, Launch):
-                names = " ".join(", ".join(map(str, task.stages)).split())
-                shapes = ["×".join(map(str, shape)) for shape in (task.grid, task.threads)]
-                head = f"{comment} {names}: {shapes[0]} blocks of {shapes[1]} threads"
-                parts.append(f"{head}\n{texts[self.numbers[task]]}")
+                parts.append(self._launch_text(task, comment, texts))
             else:
                 parts.append(getattr(self.host_work[task].executable, kind))
         return "\n".join(parts)
@@ -159,8 +164,26 @@ class GpuExecutable:
     @cached_property
     def assembly(self) -> str:
         """The GPU's, even under emulation."""
-        comment = "//" if self.chip.vendor == "nvidia" else ";"
-        return self._listing(comment, self._listings, "assembly")
+        return self._listing(self._comment, self._listings, "assembly")
+
+    @property
+    def _comment(self) -> str:
+        return "//" if self.chip.vendor == "nvidia" else ";"
+
+    def code_of(self, stages: Collection[StageId]) -> StageCode:
+        """Each launch that computes one of them is given whole, with no hot loop."""
+        lines: list[Line] = []
+        for task in self.device_program.work:
+            body = task.body if isinstance(task, Launch) else (task,)
+            if not any(isinstance(s, Store) and s.stage in stages for s in statements(body)):
+                continue
+            if isinstance(task, Launch):
+                lines += map(
+                    Line, self._launch_text(task, self._comment, self._listings).split("\n")
+                )
+            else:
+                lines += self.host_work[task].executable.code_of(stages).lines
+        return StageCode(tuple(lines))
 
 
 class _Interpreter:
