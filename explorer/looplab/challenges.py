@@ -34,7 +34,21 @@ class Goal:
             return math.nan
 
     def is_met(self, plan: Plan) -> bool:
-        return self.at_least <= self.value(plan) <= self.at_most
+        return self.allows(self.value(plan))
+
+    def allows(self, value: float) -> bool:
+        return self.at_least <= value <= self.at_most
+
+    @property
+    def limits(self) -> str:
+        ends = ("at least", self.at_least), ("at most", self.at_most)
+        return ", ".join(f"{words} {_number(end, 12)}" for words, end in ends if math.isfinite(end))
+
+    def value_text(self, value: float) -> str:
+        """With enough digits that a value which misses a limit does not look equal to it."""
+        missed = [_number(end, 12) for end in (self.at_least, self.at_most) if end != value]
+        texts = (_number(value, digits) for digits in range(3, 13))
+        return next((text for text in texts if text not in missed), str(value))
 
 
 #: How many points of a stage are computed, stored or inlined, divided by the number needed.
@@ -77,18 +91,6 @@ def _number(value: float, digits: int = 3) -> str:
     return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:.{digits}g}"
 
 
-def _value_text(goal: Goal, value: float) -> str:
-    """With enough digits that a value which misses a limit does not look equal to it."""
-    missed = [_number(end, 12) for end in (goal.at_least, goal.at_most) if end != value]
-    texts = (_number(value, digits) for digits in range(3, 13))
-    return next((text for text in texts if text not in missed), str(value))
-
-
-def _limits(goal: Goal) -> str:
-    ends = ("at least", goal.at_least), ("at most", goal.at_most)
-    return ", ".join(f"{words} {_number(end, 12)}" for words, end in ends if math.isfinite(end))
-
-
 class _GoalPanel(Panel):
     follows = Changed.PLAN | Changed.HISTORY
 
@@ -100,8 +102,8 @@ class _GoalPanel(Panel):
         plan, rows = self.session.plan, []
         for goal in self.goals:
             css, mark = ("ll-ok", "✓") if goal.is_met(plan) else ("ll-wrong", "✗")
-            now = f'<b class="{css}">{_value_text(goal, goal.value(plan))}</b>'
-            rows.append((f'<b class="{css}">{mark}</b> {escape(goal.text)}', _limits(goal), now))
+            now = f'<b class="{css}">{goal.value_text(goal.value(plan))}</b>'
+            rows.append((f'<b class="{css}">{mark}</b> {escape(goal.text)}', goal.limits, now))
         met = sum(goal.is_met(plan) for goal in self.goals)
         head = f"{met} of {len(rows)} goals met"
         if _is_passed(self.session, self.goals):

@@ -6,8 +6,9 @@ import weakref
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from loopc import Plan, Schedule, Target
-from looplab.session import Session
+from loopc import HalideError, Plan, Schedule, Target, _tooling
+from looplab import sweeps
+from looplab.session import JobState, Session, SessionJob
 from looplab.trials.history import History, default_history
 from looplab.trials.problem import make_problem
 from looplab.trials.trial import Backend, Trial
@@ -72,8 +73,42 @@ class Explorer:
         return self._session.export(format, algorithm=algorithm)
 
     def view(self, name: str) -> Any:
-        """One view, such as "Loop nest" or "Profile", as a widget that follows this explorer."""
+        """One view, such as "Loop nest" or "Profile", as a widget that follows this explorer.
+
+        Its `save(path)` writes it as HTML or, if it is a drawing, as SVG.
+        """
         return self._built().single_view(name)
+
+    def sweep(self, *factors: str, values: Any = None) -> dict[tuple[int, ...], Trial]:
+        """Try each value of one factor, or each pair of values of two, and return their trials.
+
+        A factor is named as in the Sweep view, such as "out split y", and by default is the
+        selected stage's first. `values` lists those to try, or for two factors is two lists.
+        """
+        with self._session.lock:
+            job = sweeps.start(self._session, sweeps.named(self._session, factors, values))
+        self._finish(job)
+        return dict(job.result.trials)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file about `schedule` and the trials, which needs no kernel or network."""
+        from looplab.pages.files import page_path
+        from looplab.pages.report import start_report
+
+        file = page_path(path)
+        self._finish(job := start_report(self._session))
+        if job.state is not JobState.DONE:
+            raise HalideError(f"The report was not written. {job.reason}")
+        _tooling.write_file(file, job.result, "report")
+
+    def _finish(self, job: SessionJob) -> None:
+        try:
+            job.finished.wait()
+        except KeyboardInterrupt:
+            self._session.stop(job)
+            raise
+        if job.state is JobState.FAILED:
+            raise HalideError(job.reason)
 
     def close(self) -> None:
         """End the worker process and remove the widgets. `history` and `export` still work."""

@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import NamedTuple
+from operator import index
+from typing import Any, NamedTuple
 
 from loopc import HalideError, Schedule
+from loopc._tooling import Controls
 from loopc._tooling.types import Factor, FactorKey
 from looplab.session import Changed, Session, SessionJob
 from looplab.trials.trial import Trial
 
+NO_FACTOR = "Split, tile or vectorize a loop, and its factor can be swept."
 _MOST_IN_A_GRID = 8  # values along each side of a heat map
 
 Point = tuple[int, ...]  # a value for each axis
@@ -43,9 +46,48 @@ def axis_label(factor: Factor) -> str:
     return f"{factor.key.stage} {factor.label}"
 
 
-def start(session: Session, factors: Sequence[Factor]) -> None:
+def factors(session: Session) -> list[Factor]:
+    """Those of the selected stage come first, and then those of its Func."""
+    stage, found = session.stage, Controls(session.plan).factors()
+    return sorted(found, key=lambda f: (f.key.stage != stage, f.key.stage.func != stage.func))
+
+
+def named(session: Session, names: Sequence[str], values: Any) -> list[SweepAxis]:
+    """The axes that `Explorer.sweep` is asked for."""
+    known = {axis_label(factor): factor for factor in reversed(factors(session))}
+    if not known:
+        raise HalideError(NO_FACTOR)
+    names = [" ".join(str(name).split()) for name in names] or [*known][-1:]
+    if len(set(names)) != len(names) or len(names) > 2 or not known.keys() >= set(names):
+        raise HalideError(
+            f"A sweep takes one or two of this schedule's factors, and not {names}. "
+            f"They are: {', '.join(map(repr, reversed(known)))}."
+        )
+    axes = axes_of([known[name] for name in names])
+    if values is None:
+        return axes
+    try:
+        each = [
+            tuple(dict.fromkeys(map(index, own)))
+            for own in ([values] if len(axes) == 1 else values)
+        ]
+    except TypeError:
+        each = []
+    if len(each) != len(axes) or not all(own and min(own) > 0 for own in each):
+        raise HalideError(
+            "values lists positive whole numbers, as in [8, 16], or for two factors is a pair of "
+            f"such lists. It cannot be {values!r}."
+        )
+    return [axis._replace(values=own) for axis, own in zip(axes, each, strict=True)]
+
+
+def axes_of(swept: Sequence[Factor]) -> list[SweepAxis]:
+    return [SweepAxis(axis_label(f), _values(f, len(swept) > 1), f.key) for f in swept]
+
+
+def start(session: Session, axes: list[SweepAxis]) -> SessionJob:
     """Start a sweep, and stop the last one."""
-    sweep = Sweep([SweepAxis(axis_label(f), _values(f, len(factors) > 1), f.key) for f in factors])
+    sweep = Sweep(axes)
 
     def work(job: SessionJob) -> Sweep:
         for point in product(*(axis.values for axis in sweep.axes)):
@@ -64,6 +106,7 @@ def start(session: Session, factors: Sequence[Factor]) -> None:
         session.sweep = session.start("sweeping", work)
         session.sweep.result = sweep
         session.notify(Changed.JOBS)
+        return session.sweep
 
 
 def outdated(session: Session, job: SessionJob) -> str:

@@ -41,6 +41,8 @@ def odd_names(rng, lines):
             if rng.random() < 0.25:
                 wish = name + rng.choice(ENDINGS)
                 pool.insert(0, pool.pop(pool.index(wish)) if wish in pool else wish)
+            if pool and pool[0].endswith(")") and name.startswith("in"):
+                continue  # an input that is named like an update is renamed, and its data is lost
             if pool and rng.random() < 0.85 and pool[0] not in map(aliases.get, group):
                 aliases[name] = pool.pop(0)
     return aliases

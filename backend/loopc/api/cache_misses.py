@@ -69,6 +69,11 @@ class CacheMisses(Sequence[dict[str, int]]):
         return len(self.caches)
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """Such as "L1", for each level."""
+        return tuple(level_names(self)[:-1])
+
+    @property
     def totals(self) -> tuple[int, ...]:
         return tuple(sum(level.values()) for level in self)
 
@@ -88,8 +93,9 @@ class CacheMisses(Sequence[dict[str, int]]):
         return dict(zip(level_names(self), sizes, strict=True))
 
     def __str__(self) -> str:
-        names = level_names(self.caches)
-        head = [f"{n} of {size_text(c.bytes)}" for n, c in zip(names, self.caches, strict=False)]
+        head = [
+            f"{n} of {size_text(c.bytes)}" for n, c in zip(self.names, self.caches, strict=True)
+        ]
         rows = [["lines missed", *head]]
         rows += [[name, *(f"{level[name]:,}" for level in self)] for name in self[0]]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -108,6 +109,7 @@ def _store_lines(store: Store) -> list[str]:
     return [*named, f"{'atomic ' * store.atomic}{', '.join(points)} = {', '.join(values)}"]
 
 
+@lru_cache(maxsize=2048)
 def definition_text(name: str, definition: Definition) -> str:
     """As `f[x] = ...`, after a line for each part that is long or shared, and with its RDom."""
     count = len(definition.args)

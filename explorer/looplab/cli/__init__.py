@@ -5,9 +5,12 @@ from typing import Any
 import click
 
 from loopc import HalideError
+from looplab.cli.auto import auto
 from looplab.cli.bench import bench
 from looplab.cli.build import build
+from looplab.cli.explain import advice, profile, report
 from looplab.cli.export import export
+from looplab.cli.grade import grade
 from looplab.cli.lab import lab
 from looplab.cli.loading import join_sizes
 from looplab.cli.show import show
@@ -28,7 +31,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     invoke_without_command=True,
-    commands=[lab, bench, tune, show, export, build],
+    commands=[lab, bench, auto, tune, show, profile, advice, report, grade, export, build],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="looplab")

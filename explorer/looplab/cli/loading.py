@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 import numpy as np
@@ -19,6 +19,9 @@ import numpy as np
 import loopc
 from loopc import HalideError, Schedule, _tooling
 from looplab.trials.trial import Backend
+
+if TYPE_CHECKING:
+    from looplab.challenges import Challenge, Goal
 
 _SIZE = re.compile(r"(?:(-?\d{1,18}):)?(\d{1,18})")
 Texts = dict[str, str]  # the value of each --input, by its name
@@ -31,6 +34,8 @@ class PipelineArguments:
     out: Any
     sizes: Any  # None: the output's estimates
     keywords: dict[str, Any]  # inputs, target and cores
+    goals: "tuple[Goal, ...]" = ()  # if it came from a Challenge
+    tolerance: float | None = None  # the same
 
 
 def join_sizes(args: list[str]) -> list[str]:
@@ -60,7 +65,32 @@ def sizes_of_outputs(out: Any, texts: Sequence[str], option: str = "--sizes") ->
     return each * len(_tooling.algorithm_of(out).outputs) if len(each) == 1 else each or None
 
 
+def _is_challenge(value: Any) -> bool:
+    """Without importing the widgets, unless the user's file has."""
+    module = sys.modules.get("looplab.challenges")
+    return module is not None and isinstance(value, module.Challenge)
+
+
+def _from_challenge(
+    challenge: "Challenge",
+    sizes: Sequence[str],
+    texts: Texts,
+    target: str | None,
+    cores: int | None,
+) -> PipelineArguments:
+    """With its explorer's sizes, inputs, target and cores, unless options give others."""
+    problem = challenge.explorer._session.problem
+    challenge.explorer.close()
+    out = problem.snapshot
+    keywords = {"inputs": read_inputs(out, texts), "target": target or problem.target}
+    keywords["cores"] = problem.cores if cores is None else cores
+    regions = sizes_of_outputs(out, sizes) or problem.regions
+    return PipelineArguments(out, regions, keywords, challenge.goals, problem.tolerance)
+
+
 def _is_pipeline(value: Any) -> bool:
+    if _is_challenge(value):
+        return True
     kinds = value.__mro__[1:] if isinstance(value, type) else type(value).__mro__
     ours = (k for k in kinds if k.__module__.partition(".")[0] in ("loopc", "halide"))
     return any(kind.__name__ in ("Func", "Pipeline", "Generator") for kind in ours)
@@ -102,6 +132,8 @@ def load_pipeline(where: str, inputs: Texts, target: str) -> tuple[Any, Texts]:
             f"{path} has no Func, Pipeline or Generator named {name!r}, nor a function that "
             "returns one. " + (f"Give {path}:NAME with one of: {choices}." if choices else "")
         )
+    if _is_challenge(found):
+        return found, inputs
     out, rest = _in_users_code(path, lambda: _tooling.generated(found, inputs, target))
     return out if isinstance(out, loopc.Func | loopc.Pipeline) else loopc.from_halide(out), rest
 
@@ -191,19 +223,21 @@ def takes_pipeline(command: Callable[..., None]) -> Callable[..., None]:
         pipeline: str,
         sizes: tuple[str, ...],
         inputs: tuple[str, ...],
-        target: str,
+        target: str | None,
         cores: int | None,
         **others: Any,
     ) -> None:
-        out, texts = load_pipeline(pipeline, parse_inputs(inputs), target)
-        keywords = {"inputs": read_inputs(out, texts), "target": target, "cores": cores}
+        out, texts = load_pipeline(pipeline, parse_inputs(inputs), target or "host")
+        if _is_challenge(out):
+            return command(_from_challenge(out, sizes, texts, target, cores), **others)
+        keywords = {"inputs": read_inputs(out, texts), "target": target or "host", "cores": cores}
         if not sizes:
             _need_estimates(out)
         command(PipelineArguments(out, sizes_of_outputs(out, sizes), keywords), **others)
 
     options = [
         click.option("--cores", type=int, help="Threads to use.  [default: all]"),
-        click.option("--target", default="host", show_default=True, help="A Halide target string."),
+        click.option("--target", help="A Halide target string.  [default: host]"),
         click.option(
             "--input",
             "inputs",

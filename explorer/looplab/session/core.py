@@ -57,6 +57,9 @@ class Session:
         self.first = self.plan.schedule  # what speed-ups are measured from
         self.previous: Plan | None = None
         self.stage = StageId(problem.snapshot.algorithm.outputs[-1])
+        self.others: tuple[StageId, ...] = ()  # the stages that are selected with it
+        #: The simulated misses of trials at each level, or none where that failed.
+        self.missed_lines: dict[Trial, tuple[int, ...]] = {}
         self.error: Exception | None = None  # why the latest action was refused
         self.notice = ""
         self.pins: frozenset[str] = frozenset()  # Funcs that Auto and Tune must leave alone
@@ -232,7 +235,7 @@ class Session:
     def retime(self, origin: str = "repeat") -> None:
         """If it is stopped, the time that was on show stays."""
         with self.lock:
-            self.remeasure(tasks.profile, tasks.compare)
+            self.remeasure(tasks.profile, tasks.shares, tasks.compare)
             self._show(self.plan, origin, again=True)
 
     def remeasure(self, *questions: Hashable) -> None:
@@ -290,10 +293,12 @@ class Session:
             self._show(plan, "setup")
             return True
 
-    def select(self, stage: StageId) -> None:
+    def select(self, *stages: StageId) -> None:
+        """The first gets the controls. A directive that is added goes to all."""
         with self.lock:
-            if stage != self.stage and stage in self.stages:
-                self.stage = stage
+            known = tuple(filter(set(self.stages).__contains__, stages))
+            if known and known != (self.stage, *self.others):
+                self.stage, self.others = known[0], known[1:]
                 self.notify(Changed.STAGE)
 
     def export(self, format: str = "loopc", *, algorithm: bool = False) -> str:
@@ -368,6 +373,18 @@ class Session:
 
         with self.lock:
             return self._questions.ask(asker, (self.problem.context, question, *arguments), submit)
+
+    def known(self, question: Callable[..., Any], *arguments: Hashable) -> Any:
+        """The answer, if some view has had it, or else None."""
+        return self._questions.known((self.problem.context, question, *arguments))
+
+    def call(self, job: SessionJob, question: Callable[..., Any], *arguments: Hashable) -> Any:
+        """From within a job's work, get the answer to a question."""
+        with self.lock:
+            answer = self._questions.known((job.problem.context, question, *arguments))
+        if answer is not None:
+            return answer
+        return ask_worker(self.runner, self._dispatcher, question, arguments, job)
 
     def retry(self) -> None:
         """Ask again whatever was stopped or failed."""
@@ -455,8 +472,11 @@ class Session:
         self.plan, self.notice, self._released = plan, notice, False
         self.error = self._refused = self._rough_trial = None
         self.pins = self.pins.intersection(self.algorithm.functions)
-        if self.stage not in self.stages:
-            self.stage = StageId(self.algorithm.outputs[-1])
+        left = [*filter(set(self.stages).__contains__, (self.stage, *self.others))]
+        self.stage, self.others = (
+            left[0] if left else StageId(self.algorithm.outputs[-1]),
+            tuple(left[1:]),
+        )
         if again or not step.tried:
             self._try(step, plan, origin)
         self.notify(Changed.PLAN | Changed.STATUS | Changed.HISTORY | Changed.JOBS)

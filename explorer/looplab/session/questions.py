@@ -31,6 +31,10 @@ class Questions:
         self._forget(lambda old, _: old in surplus)
         return job
 
+    def known(self, key: Key) -> Any:
+        job = self._jobs.get(key)
+        return job.result if job and job.state is JobState.DONE else None
+
     def withdraw(self) -> None:
         """Forget those that have no answer. Whoever still wants one asks again."""
         self._forget(lambda _, job: job.state is not JobState.DONE)

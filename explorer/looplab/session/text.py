@@ -5,12 +5,14 @@ out.vectorize(x,  8)                  ->   out.vectorize(x,  8)
 """
 
 import contextlib
+import os
 import re
 import textwrap
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from pathlib import Path
 
 from loopc import HalideError, Schedule
 from loopc._tooling.types import Directive, StageId
@@ -131,3 +133,9 @@ def _lines(statement: _Statement, verbatim: bool) -> list[str]:
         lines[-1] += f"  {remarks.pop()}"
     indent = re.match(r"[ \t]*" if verbatim else "", statement.source)
     return [f"{indent[0] if indent else ''}{line}" for line in (*remarks, *lines)]
+
+
+def schedule_file_text(path: str | os.PathLike[str]) -> str:
+    """With its comments, which a Schedule does not keep."""
+    Schedule.load(path)  # for its errors, which name the file
+    return Path(path).read_text(encoding="utf-8-sig")

@@ -10,7 +10,7 @@ import numpy as np
 
 import loopc
 from loopc import Comparison, HalideError, Kernel, Schedule, Timing, _tooling
-from loopc._tooling.types import AnyKernel, Order, Pressure, RaceError
+from loopc._tooling.types import AnyKernel, CacheMisses, Order, Pressure, RaceError, StageCode
 from looplab.trials.channel import Shared, share
 from looplab.trials.checking import Arrays, Difference, difference, share_beyond
 from looplab.trials.problem import Problem
@@ -206,9 +206,29 @@ def _check_halides_floats(
     return {"status": "wrong", "error": found.error, "message": message}
 
 
-def profile(state: WorkerState, schedule: Schedule) -> Any:
+def profile(state: WorkerState, schedule: Schedule, seconds: float = 0.15) -> Any:
     state.runnable(schedule, "loopc")
-    return state.own_kernel(schedule).profile(seconds=0.15, checkpoint=state.checkpoint)
+    return state.own_kernel(schedule).profile(seconds=seconds, checkpoint=state.checkpoint)
+
+
+def shares(state: WorkerState, schedule: Schedule) -> dict[str, float]:
+    state.runnable(schedule, "loopc")
+    return _tooling.stage_shares(state.own_kernel(schedule), 0.15, state.checkpoint)
+
+
+def cache_misses(state: WorkerState, schedule: Schedule) -> CacheMisses:
+    state.begin("Simulating the caches")
+    return state.problem.lower(schedule, any_size=False).cache_misses(checkpoint=state.checkpoint)
+
+
+def missed_lines(state: WorkerState, schedules: tuple[Schedule, ...]) -> list[tuple[int, ...]]:
+    return [cache_misses(state, schedule).totals for schedule in schedules]
+
+
+def stage_code(state: WorkerState, schedule: Schedule, stage: str) -> StageCode:
+    kernel = state.own_kernel(schedule)
+    state.begin("Listing the code", 4 * TIMEOUT)
+    return _tooling.stage_code(kernel, stage)
 
 
 def median(state: WorkerState, schedule: Schedule, seconds: float) -> float:

@@ -92,6 +92,11 @@ class Trial:
         )
 
     @property
+    def is_right(self) -> bool:
+        """Whether its output was checked and matched. An emulated GPU's may, with no time."""
+        return self.status == "ok" or (self.status == "untimed" and self.error is not None)
+
+    @property
     def label(self) -> str:
         return f"#{self.number} {self.name}".strip()
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
+from importlib.resources import files
 from typing import Any
 
 from looplab.views.view import Figure
@@ -21,6 +22,10 @@ _SIDES = {
     "bottom center": (0, -1),
     "top center": (0, 1),
 }
+
+
+def plotly_script() -> bytes:
+    return files("plotly").joinpath("package_data/plotly.min.js").read_bytes()
 
 
 def figure(data: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **more: Any) -> Figure:

@@ -4,6 +4,7 @@ import difflib
 import math
 import re
 from html import escape
+from itertools import groupby
 
 from loopc import Comparison
 from looplab import units
@@ -12,6 +13,7 @@ from looplab.views.trial_list import directive_lines
 from looplab.views.view import View, hint, scrolling, table
 
 _MOST_FEATURES = 25
+_SHORT, _CONTEXT = 20, 2  # lines
 _CALL = re.compile(r"(?=\.\w+\()")
 
 
@@ -63,7 +65,7 @@ def _loop_parts(line: str) -> list[str]:
 def _pair(a: Trial, b: Trial, old: list[list[str]], new: list[list[str]]) -> str:
     """Each text is lines of parts. A part that the other text lacks is marked."""
     parts = [[part for line in text for part in line if part.strip(" │")] for text in (old, new)]
-    blocks = difflib.SequenceMatcher(None, parts[0], parts[1]).get_matching_blocks()
+    blocks = difflib.SequenceMatcher(None, parts[0], parts[1], autojunk=False).get_matching_blocks()
     sides = []
     for side, (trial, text, tag) in enumerate([(a, old, "del"), (b, new, "ins")]):
         same = {block[side] + n for block in blocks for n in range(block.size)}
@@ -77,11 +79,23 @@ def _pair(a: Trial, b: Trial, old: list[list[str]], new: list[list[str]]) -> str
             )
             for line in text
         ]
-        body = "\n".join(lines) or "no directives"
-        sides.append(
-            f'<div><small>{escape(trial.label)}</small><pre class="ll-code">{body}</pre></div>'
-        )
+        body = _folded(lines or ["no directives"], f"<{tag}>")
+        sides.append(f"<div><small>{escape(trial.label)}</small>{body}</div>")
     return f'<div class="ll-pair">{"".join(sides)}</div>'
+
+
+def _folded(lines: list[str], mark: str) -> str:
+    """In a long text, each run of lines that are far from any with the `mark` is folded."""
+    near = range(-_CONTEXT, _CONTEXT + 1)
+    kept = {n + step for n, line in enumerate(lines) if mark in line for step in near}
+    parts = []
+    for shown, group in groupby(range(len(lines)), lambda n: len(lines) <= _SHORT or n in kept):
+        run = [lines[n] for n in group]
+        html = f'<pre class="ll-code">{chr(10).join(run)}</pre>'
+        summary = f"<summary>{len(run):,} unchanged lines</summary>"
+        is_open = shown or len(run) <= _CONTEXT
+        parts.append(html if is_open else f'<details class="ll-fold">{summary}{html}</details>')
+    return "".join(parts)
 
 
 def _features(a: Trial, b: Trial) -> str:

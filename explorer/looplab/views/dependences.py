@@ -46,7 +46,7 @@ def dependences(space: IterationSpace) -> View:
         f'role="img" aria-label="The iterations of {escape(str(space.stage))}">'
         f"{''.join(parts)}</svg>"
     )
-    return View(scrolling(f"{_verdict(space)}{picture}{_legend(space)}"))
+    return View(scrolling(f"{_verdict(space)}{picture}{_legend(space)}"), drawing=picture)
 
 
 def _label(names: tuple[str, ...], values: _Point) -> str:

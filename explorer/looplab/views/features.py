@@ -12,24 +12,27 @@ from looplab.views.controls import button
 from looplab.views.timeline import points, ring
 from looplab.views.view import Figure, chip, scrolling, stage_colors, table
 
+FIRST_FEATURE = "points_computed_total"
 _MOST_COLUMNS = 6
 _HEIGHT = 160
 
 
-def feature_table(plan: Plan, previous: Plan | None, stage: str, picked: str) -> str:
+def feature_table(
+    plan: Plan, previous: Plan | None, stage: str, picked: str, columns: int = _MOST_COLUMNS
+) -> str:
     """A row for each feature and a column for each stage near `stage`. Changes are marked."""
     features, before = plan.features, previous.features if previous else {}
     stages = list(features)
     centre = stages.index(stage) if stage in stages else len(stages)
-    first = max(0, min(centre - _MOST_COLUMNS // 2, len(stages) - _MOST_COLUMNS))
-    stages = stages[first : first + _MOST_COLUMNS]
+    first = max(0, min(centre - columns // 2, len(stages) - columns))
+    stages = stages[first : first + columns]
     olds = [before[name].as_dict() if name in before else {} for name in stages]
     rows = []
     for name, unit, meaning in features[stages[-1]].fields:
         css = "ll-link" + " ll-changed-value" * (name == picked)
         link = button(name, "feature", name, title="Chart this feature", css=css)
         cells = [
-            _cell(features[each][name], old.get(name), _formatter(unit))
+            changed_value(features[each][name], old.get(name), _formatter(unit))
             for each, old in zip(stages, olds, strict=True)
         ]
         rows.append((f"{link}<small>{escape(meaning)}</small>", *cells))
@@ -86,7 +89,7 @@ def _formatter(unit: str) -> Callable[[float], str]:
     return units.size if unit == "bytes" else units.amount
 
 
-def _cell(value: float, old: float | None, show: Callable[[float], str]) -> str:
+def changed_value(value: float, old: float | None, show: Callable[[float], str]) -> str:
     if old is None or show(old) == show(value):
         return show(value)
     was = f'<small class="ll-was">was {show(old)}</small>'

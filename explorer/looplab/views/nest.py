@@ -22,10 +22,13 @@ def nest_view(
         previous=previous.loop_nest if previous else None,
         colors=colors(algorithm_of(plan).functions),
         selected=selected,
+        fold=not scopes,
     )
     # In a long nest, the pane scrolls to the selected stage.
     html = html.replace(' ln-selected" role', ' ln-selected" data-reveal role', 1)
     legend = "Rows run from the top, and indented ones repeat. "
+    if any(row.footprint for row in nest.rows):
+        legend += "Beside a loop is what it touches, and where that fits. "
     legend += (
         "<span><i></i>marks the last change.</span>"
         if previous

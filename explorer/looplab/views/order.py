@@ -9,20 +9,32 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from html import escape
-from importlib.resources import files
+from typing import NamedTuple
 
 from loopc._tooling.types import Algorithm, Grid, Order
 from looplab.views.cells import cell_layout
 from looplab.views.charts import FAINT
-from looplab.views.view import colors, hint
+from looplab.views.view import asset, colors, hint
 
 _MOST_GRIDS = 6
 _MOST_NAMES = 4
 _PITCH = 10
 
 
-def order_drawing(order: Order, algorithm: Algorithm) -> str:
-    """A grid for each Func that was traced and, if there is room, for what they load most."""
+class _Figure(NamedTuple):
+    html: str
+    rects: str
+    caption: str
+    tint: str
+    width: int
+    height: int
+
+
+def order_drawing(order: Order, algorithm: Algorithm) -> tuple[str, str]:
+    """A grid for each Func that was traced and, if there is room, for what they load most.
+
+    It is given as HTML, and as one SVG element.
+    """
     tints = colors(algorithm.functions)
     first: list[dict[int, int]] = [{} for _ in order.grids]
     again: list[set[int]] = [set() for _ in order.grids]
@@ -44,9 +56,19 @@ def order_drawing(order: Order, algorithm: Algorithm) -> str:
         if index in drawn
         for shades in [{point: 0.2 + 0.8 * tick / last for point, tick in first[index].items()}]
     ]
-    style = files(__package__).joinpath("order.css").read_text(encoding="utf-8")
+    style, grids = asset("order.css"), "".join(figure.html for figure in figures)
     notes = " ".join(filter(None, [order.note, *_notes(order, drawn)]))
-    return f'<style>{style}</style><div class="ll-grids">{"".join(figures)}</div>{hint(notes)}'
+    return f'<style>{style}</style><div class="ll-grids">{grids}</div>{hint(notes)}', _row(figures)
+
+
+def _row(figures: Sequence[_Figure]) -> str:
+    parts, left, height = [], 0.0, max((figure.height for figure in figures), default=0)
+    for figure in figures:
+        caption = f'<text y="{height + 16}">{escape(figure.caption)}</text>'
+        place = f'transform="translate({left + _PITCH:.0f} {_PITCH})" fill="{figure.tint}"'
+        parts.append(f"<g {place}>{figure.rects}{caption}</g>")
+        left += max(figure.width, 7.3 * len(figure.caption)) + 2 * _PITCH
+    return f'<svg width="{left:.0f}" height="{height + 36}">{"".join(parts)}</svg>'
 
 
 def static_order(drawing: str) -> str:
@@ -78,7 +100,9 @@ def _names(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
 
 
-def _figure(index: int, grid: Grid, tint: str, shades: dict[int, float], again: set[int]) -> str:
+def _figure(
+    index: int, grid: Grid, tint: str, shades: dict[int, float], again: set[int]
+) -> _Figure:
     cells = cell_layout(grid.extents)
     where = {point: cells.cell(point) for point in shades}
     shade = {where[point]: value for point, value in reversed(shades.items())}
@@ -97,10 +121,12 @@ def _figure(index: int, grid: Grid, tint: str, shades: dict[int, float], again: 
         facts.append(f"{covered} to a cell")
         mapping = f' data-cells="{escape(json.dumps(where))}"'
     name = escape(grid.name)
-    return (
+    html = (
         f'<figure data-grid="{index}"{mapping} '
         f'style="--tint:{tint};--columns:{cells.width};--rows:{cells.height}">'
         f'<svg viewBox="0 0 {cells.width * _PITCH} {cells.height * _PITCH}" role="img" '
         f'aria-label="The points of {name}">{rects}</svg>'
         f"<figcaption><b>{name}</b> {escape(', '.join(facts))}<small></small></figcaption></figure>"
     )
+    caption = f"{grid.name} {', '.join(facts)}"
+    return _Figure(html, rects, caption, tint, cells.width * _PITCH, cells.height * _PITCH)

@@ -22,21 +22,28 @@ _PALETTE = (
 class View:
     """`figure` goes above `html`. Where no script runs, as on GitHub, `fallback` stands for it.
 
-    If the view is out of date, `old` says what it is waiting for, such as "Profiling…".
+    If the view is out of date, `old` says what it is waiting for, such as "Profiling…". If it is
+    a drawing, `drawing` is that as one SVG element, for saving.
     """
 
     html: str = ""
     figure: Figure | None = None
     fallback: str = ""
     old: str = ""
+    drawing: str = ""
 
     def _repr_html_(self) -> str:
         return static(self.fallback + self.html)
 
 
 @cache
+def asset(name: str) -> str:
+    """A style sheet or a script that both widgets and saved pages use."""
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
 def stylesheet() -> str:
-    return files(__package__).joinpath("views.css").read_text(encoding="utf-8")
+    return asset("views.css") + asset("graph.css") + asset("why.css")
 
 
 def static(html: str) -> str:
@@ -74,6 +81,14 @@ def empty(text: str) -> View:
 
 def chip(name: str, color: str) -> str:
     return f'<span class="ll-chip"><i style="background:{color}"></i>{escape(name)}</span>'
+
+
+def stage_link(name: str, color: str, *, selected: bool = False) -> str:
+    """A chip for the first cell of a table. A click anywhere in its row selects the stage."""
+    state = (
+        f'aria-pressed="{str(selected).lower()}" data-action="select" data-value="{escape(name)}"'
+    )
+    return f'<button class="ll-button ll-link ll-whole-row" {state}>{chip(name, color)}</button>'
 
 
 def meter(share: float, color: str) -> str:

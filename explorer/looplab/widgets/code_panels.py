@@ -4,10 +4,11 @@ import os
 from functools import partial
 from pathlib import Path
 
-from loopc import HalideError, Schedule, _tooling
+from loopc import HalideError, _tooling
 from looplab import units
+from looplab.pages.report import start_report
 from looplab.session import Changed, JobState, Session, SessionJob
-from looplab.session.text import without_header
+from looplab.session.text import schedule_file_text, without_header
 from looplab.trials import tasks
 from looplab.views import controls
 from looplab.views.code import code
@@ -60,6 +61,7 @@ class CodePanel(Panel):
 class ExportPanel(Panel):
     title = "Export"
     follows = Changed.PLAN | Changed.STATUS
+    _report: SessionJob | None = None
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -87,6 +89,7 @@ class ExportPanel(Panel):
                 controls.field("Schedule file", "set", "path", self.chosen["path"], css="ll-grow"),
                 controls.button("Load", "load", title="Try the schedule in this file"),
                 controls.button("Save", "save", title="Write the schedule to this file"),
+                controls.button("Report", "report", title="Download one page about this schedule"),
             )
             + self._comparison_html()
             + controls.row(
@@ -126,10 +129,24 @@ class ExportPanel(Panel):
         ending = {"": ".sched", "cpp": "_schedule.h"}.get(self._format, "_schedule.py")
         self.pane.download(file_stem(self.session) + ending, self._text())
 
+    def on_report(self, event: ControlEvent) -> None:
+        if self._report is None or not self._report.pending:
+            self.session.show_notice("Writing the report…")
+            self._report = start_report(self.session)
+
+    def _on_change(self, changed: Changed) -> None:
+        if (job := self._report) is not None and not job.pending:
+            self._report = None
+            if job.state is JobState.DONE and self.bar is not None:
+                self.bar.download(f"{file_stem(self.session)}.html", job.result)
+                self.session.show_notice("")
+            else:
+                self.session.show_notice(f"The report was not written. {job.reason}")
+        super()._on_change(changed)
+
     def on_load(self, event: ControlEvent) -> None:
         path = self._path
-        Schedule.load(path)  # for its errors, which name the file
-        if self.session.change(path.read_text(encoding="utf-8-sig"), "file"):
+        if self.session.change(schedule_file_text(path), "file"):
             self.replaceable.add(path)
 
     def on_save(self, event: ControlEvent) -> None:

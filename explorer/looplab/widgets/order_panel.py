@@ -26,6 +26,8 @@ class Player(Surface):
             "fields": order.steps[0]._fields if order.steps else (),
             "steps": order.steps,
             "gpu": order.gpu,
+            "cacheSizes": order.cache_sizes,
+            "linePoints": order.line_points,
             "drawing": drawing,
         }
         self.trace = json.dumps(trace, separators=(",", ":"))
@@ -50,6 +52,6 @@ class OrderPanel(Panel):
         return self.answer(job, "Tracing a small run…", self._play)
 
     def _play(self, order: Order) -> View:
-        drawing = order_drawing(order, self.session.algorithm)
-        self.player.load(order, drawing)
-        return View(fallback=static_order(drawing))
+        html, drawing = order_drawing(order, self.session.algorithm)
+        self.player.load(order, html)
+        return View(fallback=static_order(html), drawing=drawing)

@@ -89,10 +89,15 @@ class Panel:
 
     def ask(self, question: Callable[..., Any], *arguments: Hashable, **options: Any) -> SessionJob:
         """As `Session.ask`. The panel is drawn again when the job has ended."""
-        job = self.session.ask((self, len(arguments)), question, *arguments, **options)
+        job = self.session.ask((self, question, len(arguments)), question, *arguments, **options)
         if job.state is not JobState.DONE:
             self._awaited.append(job)
         return job
+
+    @property
+    def waiting(self) -> list[SessionJob]:
+        """The jobs whose results it has yet to draw."""
+        return [job for job in self._awaited if not job.finished.is_set()]
 
     def answer(self, job: SessionJob, waiting: str, draw: Callable[[Any], View]) -> View:
         """A job's result, or why there is none. While it is pending, the last one is marked old."""
@@ -133,12 +138,18 @@ class Panel:
         self.choose(*event.value.split(":", 1))
 
     def on_select(self, event: ControlEvent) -> None:
-        self.session.select(StageId(event.value))
+        self.session.select(*self._stages_called(event.value))
+
+    def on_select_too(self, event: ControlEvent) -> None:
+        """Add a stage to those that are selected, or take it away."""
+        now, clicked = [self.session.stage, *self.session.others], self._stages_called(event.value)
+        self.session.select(*(s for s in (*now, *clicked) if (s in now) != (s in clicked)))
 
     def on_stage(self, event: ControlEvent) -> None:
-        for stage in self.session.stages:
-            if str(stage) == event.text:
-                self.session.select(stage)
+        self.session.select(*self._stages_called(event.text))
+
+    def _stages_called(self, name: str) -> list[StageId]:
+        return [stage for stage in self.session.stages if str(stage) == name]
 
     def on_restore(self, event: ControlEvent) -> None:
         self.session.restore(self.trial(event.value))

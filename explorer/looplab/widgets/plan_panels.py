@@ -1,43 +1,21 @@
-"""The panels that explain the plan on show, from its graph of stages to its advice."""
+"""The panels that explain the plan on show, from its loop nest to its advice."""
 
 from functools import partial
 
-from loopc._tooling import iteration_space, stage_graph
+from loopc._tooling import iteration_space
 from loopc._tooling.types import OrderError, StageId
-from looplab.session import Changed, JobState, Priority, Session, SessionJob
+from looplab.session import Changed, JobState, Session, SessionJob
 from looplab.trials import tasks
 from looplab.views import controls
 from looplab.views.advice import advice_view, fix_id
 from looplab.views.dependences import dependences
-from looplab.views.features import against_time, by_stage, feature_table
-from looplab.views.graph import graph
+from looplab.views.features import FIRST_FEATURE, against_time, by_stage, feature_table
 from looplab.views.nest import nest_view
-from looplab.views.profile import func_shares, profile_view
-from looplab.views.view import View, empty, not_halides
+from looplab.views.view import View, empty
 from looplab.widgets.panel import Panel
 from looplab.widgets.surfaces import ControlEvent
 
-#: Seconds without a change before the worker is asked for anything that the user did not ask for.
-_IDLE_DELAY = 0.6
-_FIRST_FEATURE = "points_computed_total"
 _MODES = ("by stage", "against time")
-
-
-class GraphPanel(Panel):
-    title = "Stages"
-    follows = Changed.PLAN | Changed.STAGE | Changed.HISTORY
-
-    def view(self) -> View:
-        session, shares = self.session, {}
-        levels = [node.level for node in stage_graph(session.plan).values()]
-        several = sum(level not in ("input", "inline") for level in levels) > 1
-        if session.timed and several and session.problem.backend == "loopc":
-            job = self.ask(
-                tasks.profile, session.schedule, delay=_IDLE_DELAY, priority=Priority.BACKGROUND
-            )
-            if job.state is JobState.DONE:
-                shares = func_shares(job.result, session.algorithm)
-        return graph(session.plan, shares, session.stage.func, session.pins)
 
 
 class NestPanel(Panel):
@@ -61,7 +39,7 @@ class FeaturesPanel(Panel):
 
     def view(self) -> View:
         session, stage, units = self.session, str(self.session.stage), self._units()
-        name, figure = self.chosen.setdefault("Chart", _FIRST_FEATURE), None
+        name, figure = self.chosen.setdefault("Chart", FIRST_FEATURE), None
         if self.pick("mode", _MODES) == "against time":
             figure = against_time(session.trials, session.trial, stage, name, units[name])
         table = feature_table(session.plan, session.previous, stage, name)
@@ -77,28 +55,6 @@ class FeaturesPanel(Panel):
     def _units(self) -> dict[str, str]:
         fields = next(iter(self.session.plan.features.values())).fields
         return {field.name: field.unit for field in fields}
-
-
-class ProfilePanel(Panel):
-    title = "Profile"
-    follows = Changed.HISTORY
-    charted = True
-
-    @classmethod
-    def applies(cls, session: Session) -> bool:
-        return session.problem.target.gpu is None
-
-    def bar_html(self) -> str:
-        return not_halides(self.session.problem.backend, "a profile of loopc's code")
-
-    def view(self) -> View:
-        session = self.session
-        if session.trying:
-            return self.while_waiting("Profiling…")
-        if not session.timed:
-            return empty("Only a schedule that was timed can be profiled.")
-        job, algorithm = self.ask(tasks.profile, session.schedule), session.algorithm
-        return self.answer(job, "Profiling…", lambda profile: profile_view(profile, algorithm))
 
 
 class AdvicePanel(Panel):

@@ -1,12 +1,17 @@
 """The whole explorer, laid out: header, stages, controls beside the tabs, trials beside advice."""
 
+import os
+
 from loopc import HalideError
 from loopc._tooling.types import OrderError
+from looplab.pages.files import figure_file, save_view
 from looplab.session import Changed, Session
+from looplab.views import controls
 from looplab.views.view import View
 from looplab.widgets.build_panel import BuildPanel
-from looplab.widgets.code_panels import CodePanel, ExportPanel, OutputPanel
+from looplab.widgets.code_panels import CodePanel, ExportPanel, OutputPanel, file_stem
 from looplab.widgets.gpu_panels import GpuPanel, GpuTimelinePanel
+from looplab.widgets.graph_panel import GraphPanel
 from looplab.widgets.header import HeaderPanel, MessagePanel
 from looplab.widgets.order_panel import OrderPanel
 from looplab.widgets.panel import Panel
@@ -14,17 +19,16 @@ from looplab.widgets.plan_panels import (
     AdvicePanel,
     DependencePanel,
     FeaturesPanel,
-    GraphPanel,
     NestPanel,
-    ProfilePanel,
 )
 from looplab.widgets.root_box import RootBox
 from looplab.widgets.search_panels import SearchPanel, SweepPanel
 from looplab.widgets.setup import SetupPanel
 from looplab.widgets.stage_panel import StagePanel
-from looplab.widgets.surfaces import box, close_all
+from looplab.widgets.surfaces import ControlEvent, box, close_all
 from looplab.widgets.text_panel import TextPanel
 from looplab.widgets.trial_panels import ComparePanel, TimelinePanel, TrialsPanel
+from looplab.widgets.why_panels import CachePanel, InnerLoopPanel, ProfilePanel
 
 #: Each is made when its tab is first opened.
 TABS: list[type[Panel]] = [
@@ -33,7 +37,9 @@ TABS: list[type[Panel]] = [
     OrderPanel,
     DependencePanel,
     FeaturesPanel,
+    CachePanel,
     ProfilePanel,
+    InnerLoopPanel,
     ComparePanel,
     SweepPanel,
     SearchPanel,
@@ -94,7 +100,17 @@ class Tabs(Panel):
                 self.chosen["tab"] = DependencePanel.title
         self.main.show(kinds[self.pick("tab", kinds)])
         self.timeline.show(next(kind for kind in TIMELINES if kind.applies(session)))
-        return View(self.choice("tab", kinds))
+        save = controls.button("⤓", "save", title="Download this view as a figure")
+        return View(self.choice("tab", kinds) + save)
+
+    def on_save(self, event: ControlEvent) -> None:
+        panel = self.main.current
+        assert panel is not None
+        if panel.waiting:
+            return self.session.show_notice(f"{panel.title} is not ready yet, so it was not saved.")
+        suffix = ".svg" if panel.shown.drawing else ".html"
+        name = f"{file_stem(self.session)}-{panel.title.lower().replace(' ', '-')}{suffix}"
+        self.pane.download(name, figure_file(panel.title, panel.shown, suffix))
 
     def open(self, title: str) -> None:
         self.choose("tab", title)
@@ -103,6 +119,25 @@ class Tabs(Panel):
         super().detach()
         for panel in (*self.main.panels.values(), *self.timeline.panels.values()):
             panel.detach()
+
+
+class SingleView(RootBox):
+    """One panel in a box of its own."""
+
+    def __init__(self, panel: Panel) -> None:
+        super().__init__([panel.widget], lambda: [panel])
+        self._panel = panel
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the view as it is now to an .html file or, if it is a drawing, an .svg file."""
+        panel, session = self._panel, self._panel.session
+        while True:
+            with session.lock:
+                if session.closed or not (
+                    jobs := [*panel.waiting, *filter(None, [session.trying])]
+                ):
+                    return save_view(path, panel.title, panel.shown)
+            jobs[0].finished.wait(0.1)
 
 
 class Screen:
@@ -121,8 +156,8 @@ class Screen:
                 self._frames.append(self._root)
             return self._root
 
-    def single_view(self, name: str) -> RootBox:
-        """One panel in a box of its own. It waits for the worker, so its static form is whole."""
+    def single_view(self, name: str) -> SingleView:
+        """It waits for the worker, so its static form is whole."""
         every: list[type[Panel]] = [GraphPanel, *TABS, *TIMELINES, AdvicePanel, *WAYS_OUT]
         kinds = {kind.title: kind for kind in every}
         kind = next((k for title, k in kinds.items() if title.lower() == str(name).lower()), None)
@@ -130,7 +165,7 @@ class Screen:
             raise HalideError(f"There is no view called {name!r}. They are: {', '.join(kinds)}.")
         with self.session.lock:
             panel = kind(self.session).show("ll-alone")
-            self._frames.append(frame := RootBox([panel.widget], lambda: [panel]))
+            self._frames.append(frame := SingleView(panel))
         self.session.wait_idle(10)
         return frame
 

@@ -1,6 +1,5 @@
 """The tabs that try many schedules: a search, and a sweep of one or two factors."""
 
-from loopc._tooling import Controls
 from loopc._tooling.types import Factor
 from looplab import automatic, sweeps
 from looplab.session import Changed
@@ -12,7 +11,6 @@ from looplab.widgets.panel import Panel
 from looplab.widgets.surfaces import ControlEvent
 
 _BUDGETS = {"10": "10 s", "30": "30 s", "60": "1 min", "300": "5 min"}
-_NO_FACTOR = "Split, tile or vectorize a loop, and its factor can be swept here."
 
 
 class SearchPanel(Panel):
@@ -45,23 +43,28 @@ class SearchPanel(Panel):
 class SweepPanel(Panel):
     title = "Sweep"
     timed = True
-    follows = Changed.PLAN | Changed.JOBS
+    follows = Changed.PLAN | Changed.STAGE | Changed.JOBS
     charted = True
 
     def cache_key(self) -> object:
         job = self.session.sweep
-        return self.session.plan, job and (job, job.state, len(job.result.trials))
+        return (
+            self.session.plan,
+            self.session.stage,
+            job and (job, job.state, len(job.result.trials)),
+        )
 
     def view(self) -> View:
         if (job := self.session.sweep) is not None:
             return sweep_view(job, sweeps.outdated(self.session, job))
         about = "A sweep times each value of a factor, or each pair of values of two."
-        return empty(about if self._factors() else _NO_FACTOR)
+        return empty(about if self._factors() else sweeps.NO_FACTOR)
 
     def bar_html(self) -> str:
-        labels = {key: sweeps.axis_label(factor) for key, factor in self._factors().items()}
-        others = {key: text for key, text in labels.items() if key != self.pick("Vary", labels)}
-        tip, why_not = "Try each value in turn", "" if labels else _NO_FACTOR
+        every = {key: sweeps.axis_label(factor) for key, factor in self._factors().items()}
+        labels = {key: every[key] for key in self._own()}
+        others = {key: text for key, text in every.items() if key != self.pick("Vary", labels)}
+        tip, why_not = "Try each value in turn", "" if labels else sweeps.NO_FACTOR
         return controls.row(
             self.menu("Vary", labels, "ll-grow"),
             self.menu("and", {"": "nothing else"} | others, "ll-grow"),
@@ -70,12 +73,17 @@ class SweepPanel(Panel):
 
     def on_start(self, event: ControlEvent) -> None:
         if not (found := self._factors()):
-            return self.session.show_notice(_NO_FACTOR)
-        keys = dict.fromkeys((self.pick("Vary", found), self.chosen.get("and", "")))
-        sweeps.start(self.session, [found[key] for key in keys if key in found])
+            return self.session.show_notice(sweeps.NO_FACTOR)
+        keys = dict.fromkeys((self.pick("Vary", self._own()), self.chosen.get("and", "")))
+        sweeps.start(self.session, sweeps.axes_of([found[key] for key in keys if key in found]))
 
     def on_pick(self, event: ControlEvent) -> None:
         sweeps.apply_point(self.session, int(event.value))
 
     def _factors(self) -> dict[str, Factor]:
-        return {str(factor.key): factor for factor in Controls(self.session.plan).factors()}
+        return {str(factor.key): factor for factor in sweeps.factors(self.session)}
+
+    def _own(self) -> list[str]:
+        """The factors of the selected Func or, if it has none, of all."""
+        found, func = self._factors(), self.session.stage.func
+        return [key for key, factor in found.items() if factor.key.stage.func == func] or [*found]

@@ -11,6 +11,7 @@ from loopc._tooling.types import Edit, Factor, LoopControls, Menu
 from looplab import automatic
 from looplab.session import Changed, Session
 from looplab.views import controls
+from looplab.views.definition import definition
 from looplab.views.view import View, hint, scrolling
 from looplab.widgets.panel import Panel
 from looplab.widgets.surfaces import ControlEvent
@@ -27,6 +28,7 @@ _INLINED = (
     "Compute it somewhere to give it some."
 )
 _GONE = "The schedule changed just before that control was used, so nothing was done."
+_MOST_NAMES = 3
 _NOTABLE_REPEAT = 0.02  # of a loop's iterations
 
 
@@ -48,13 +50,14 @@ class StagePanel(Panel):
         if stage != self._stage:
             self._stage, self.chosen = stage, {}
         self.edits, self.factors, offered = {}, {}, Controls(plan)
-        parts = [self._top(offered)]
+        nodes = _tooling.stage_graph(plan)
+        parts = [self._top(offered), definition(nodes, stage), self._others()]
         if stage.func not in algorithm_of(plan).outputs:
             levels = zip(("compute at", "store at"), offered.levels(stage.func), strict=True)
             parts.append(controls.row(*(self._menu(*m, "ll-grow") for m in levels), key="levels"))
         if loops := offered.loops(stage):
             parts += [controls.heading("Loops, outermost first"), *map(self._loop, loops)]
-        elif _tooling.stage_graph(plan)[stage.func].level == "inline":
+        elif nodes[stage.func].level == "inline":
             parts.append(hint(_INLINED))
         rows = [*map(self._factor, offered.factors(stage))]
         rows += [self._other(*item) for item in offered.other_directives(stage)]
@@ -89,7 +92,8 @@ class StagePanel(Panel):
 
     def on_add(self, event: ControlEvent) -> None:
         call = self.chosen.get("call", "").strip()
-        if call and self.session.edit(Controls.adding(self.session.stage, call)):
+        session = self.session
+        if call and session.edit(Controls.adding(session.stage, call, session.others)):
             self.chosen = {}
             self.refresh()
 
@@ -138,6 +142,16 @@ class StagePanel(Panel):
         clear = offered.reset(stage.func)
         reset = self._button("Reset", "Remove every directive of this Func", clear, self._key())
         return controls.row(*parts, pin, reset, key="stage")
+
+    def _others(self) -> str:
+        stage, names = self.session.stage, [str(other) for other in self.session.others]
+        if not names:
+            return ""
+        listed = ", ".join(names[:_MOST_NAMES])
+        listed += f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+        alone = controls.button("✕", "select", stage, title=f"Select {stage} alone", css="ll-icon")
+        said = hint(f"Selected with it: {listed}. A directive that you add goes to them all.")
+        return controls.row(said, alone, key="others")
 
     def _loop(self, loop: LoopControls) -> str:
         count = (
@@ -213,7 +227,8 @@ class StagePanel(Panel):
             parts.append(
                 controls.field("Call", "set", "call", call, title=tip, css=css, enter="add")
             )
-            parts.append(controls.button("Add", "add", title="Add this directive to the stage"))
+            label = f"Add to {count + 1}" if (count := len(self.session.others)) else "Add"
+            parts.append(controls.button(label, "add", title="Add it to each selected stage"))
         return controls.row(*parts, css="ll-adder", key="adder")
 
 

@@ -11,7 +11,8 @@ import anywidget
 import ipywidgets as w
 import traitlets
 
-from looplab.views.view import Figure, stylesheet
+from looplab.views.charts import plotly_script
+from looplab.views.view import Figure, asset, stylesheet
 
 _layouts: list[Any] = []
 
@@ -35,7 +36,7 @@ def source(*names: str) -> str:
 
 @cache
 def _plotly() -> bytes:
-    return gzip.compress(files("plotly").joinpath("package_data/plotly.min.js").read_bytes(), 1)
+    return gzip.compress(plotly_script(), 1)
 
 
 def blank_layout() -> Any:
@@ -86,7 +87,7 @@ class Styles(Surface):
 
 
 class Pane(Surface):
-    _esm = source("input.js", "morph.js", "pane.js")
+    _esm = asset("graph.js") + source("input.js", "morph.js", "pane.js")
     html = traitlets.Unicode().tag(sync=True)
     old = traitlets.Unicode().tag(sync=True)
 
@@ -96,7 +97,7 @@ class Pane(Surface):
 
 
 class Chart(Surface):
-    _esm = source("input.js", "chart.js")
+    _esm = asset("theme.js") + source("input.js", "chart.js")
     figure = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, handler: Handler) -> None:

@@ -1,6 +1,6 @@
 """All the controls of one Plan."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from loopc._tooling.controls import gpu, loops, templates
@@ -44,8 +44,8 @@ class Controls:
         return {name: (call, usages(name)) for name, call in calls.items()}
 
     @staticmethod
-    def adding(stage: StageId, call: str) -> Edit:
-        return templates.adding(stage, call)
+    def adding(stage: StageId, call: str, others: Sequence[StageId] = ()) -> Edit:
+        return templates.adding([stage, *others], call)
 
     def to_gpu(self, stage: StageId) -> Edit | None:
         possible = self._plan.target.gpu and gpu.free_loops(self._plan, stage)

@@ -1,6 +1,6 @@
 """A call of every directive that suits a stage, in its own names, for the user to adjust."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 
 from loopc._tooling.controls.loops import Edit, bound
@@ -45,12 +45,12 @@ def templates(plan: Plan, choices: Choices, stage: StageId) -> dict[str, str]:
     return found
 
 
-def adding(stage: StageId, call: str) -> Edit:
-    """The edit that adds a call, or a chain of them, as the user typed it."""
+def adding(stages: Sequence[StageId], call: str) -> Edit:
+    """The edit that adds a call, or a chain of them, as the user typed it, to each stage."""
 
     def edit(plan: Plan) -> Schedule:
-        typed = Schedule.parse(f"{stage_text(stage)}.{call.strip().lstrip('.')}")
-        return bound(edits.add, *typed.directives)(plan)
+        typed = (Schedule.parse(f"{stage_text(s)}.{call.strip().lstrip('.')}") for s in stages)
+        return bound(edits.add, *(d for own in typed for d in own.directives))(plan)
 
     return edit
 

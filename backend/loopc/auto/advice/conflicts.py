@@ -14,7 +14,7 @@ from loopc.ir.hardware import LINE_BYTES, Cache, level_names
 from loopc.ir.program import Role, Storage
 from loopc.ir.text import size_text
 from loopc.lowering.tree import Loop
-from loopc.schedule.names import Names
+from loopc.schedule.names import func_names
 
 #: Lines count as reused if the loop around them touches under this share of them anew.
 _REUSED = 0.6
@@ -35,7 +35,7 @@ def _collisions(s: CpuSituation, run: StageRun) -> Iterator[tuple[Loop, Storage,
 def _padding(storage: Storage, pitch: int) -> dict[int, int]:
     """New extents for the dimensions inside those rows, which make them an odd number of lines."""
     order = sorted(range(len(storage.strides)), key=lambda d: abs(storage.strides[d]))
-    line, extents = max(LINE_BYTES // storage.type.bytes, 1), {}
+    line, extents = max(LINE_BYTES // storage.type.bytes, 1), dict[int, int]()
     for d, outer in pairwise(order):
         if abs(storage.strides[outer]) * storage.type.bytes <= pitch:
             room = abs(storage.strides[outer]) // max(abs(storage.strides[d]), 1)
@@ -57,7 +57,7 @@ def _remedies(
         if loop is s.model.inner_loop(run.nest):
             yield from interchanges(s, run, loop)
     if storage.role is Role.INPUT and name not in {d.stage.func for d in s.schedule.directives}:
-        copy = StageId(Names({*s.algorithm.functions, *s.algorithm.inputs}).after(name, "_padded"))
+        copy = StageId(func_names(s.algorithm).after(name, "_padded"))
         directives = [Directive(StageId(name), "in_", (), copy.func), call(copy, "compute_root")]
         directives += [call(copy, "align_storage", f"_{d}", n) for d, n in padded.items()]
         directives.append(call(copy, "vectorize", f"_{next(iter(padded))}", s.native_lanes(run)))

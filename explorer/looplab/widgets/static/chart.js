@@ -21,15 +21,6 @@ function library(model) {
   return shared.loaded;
 }
 
-// plotly cannot read CSS variables, so each "var(--name, fallback)" is looked up for it.
-function themed(figure, el) {
-  const style = getComputedStyle(el);
-  return JSON.parse(figure, (_, value) => {
-    const match = typeof value === "string" && /^var\((--[\w-]+), (.*)\)$/.exec(value);
-    return match ? style.getPropertyValue(match[1]).trim() || match[2] : value;
-  });
-}
-
 function render({ model, el }) {
   const plot = el.appendChild(document.createElement("div"));
   const sender = new Sender(model, el, () => {});

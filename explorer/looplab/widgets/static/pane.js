@@ -30,6 +30,7 @@ function reveal(element) {
   if (!pane) return;
   const inner = element.getBoundingClientRect();
   const outer = pane.getBoundingClientRect();
+  if (element.dataset.reveal === "start") return void (pane.scrollTop += inner.top - outer.top - 8);
   if (inner.top < outer.top || inner.bottom > outer.bottom) {
     pane.scrollTop += inner.top - outer.top - outer.height / 3;
   }
@@ -62,7 +63,11 @@ function showPythonsValue(field) {
   if (field[property] !== wanted) field[property] = wanted;
 }
 
+const isSelection = ({ dataset }) => (dataset.action ?? "select") === "select";
+
 function render({ model, el }) {
+  const showWindow = navigateGraph(el);
+  const resized = new ResizeObserver(showWindow);
   const typing = new Set(); // fields whose text Python has not been sent
   const used = new Set(); // fields whose value Python has yet to answer
   let drawn, revealed, countdown, browsed;
@@ -96,6 +101,7 @@ function render({ model, el }) {
     const name = wanted?.dataset.func ?? wanted?.dataset.value;
     if (name !== revealed && wanted) requestAnimationFrame(() => reveal(wanted));
     revealed = name;
+    if (el.querySelector(".ll-navigator")) resized.observe(el), requestAnimationFrame(showWindow);
   }
 
   function countDown() {
@@ -129,11 +135,19 @@ function render({ model, el }) {
     // The second click of a double click would land on whatever the first one brought there.
     if (event.detail > 1 && !("repeats" in control.dataset)) return;
     if (control.dataset.action === "copy") copy(control, el.querySelector("pre"));
-    else send(control);
+    else if (!isSelection(control) || !(event.shiftKey || event.ctrlKey || event.metaKey)) send(control);
+    else send(control, { ...messageOf(control), action: "select_too" });
   }
 
   claimInput(el);
   el.addEventListener("click", press);
+  // With Shift, a click would also select text, and make JupyterLab select cells.
+  el.addEventListener("mousedown", (event) => {
+    if (event.shiftKey && event.target.closest("[data-action], [data-func]")?.matches(`:not(${FIELDS})`)) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  });
   el.addEventListener("input", ({ target }) => {
     if (target.type === "text") typing.add(target);
     if (target.type !== "range") return;
@@ -169,7 +183,10 @@ function render({ model, el }) {
   for (const trait of ["html", "old"]) model.on(`change:${trait}`, () => whenFree(draw));
   model.on("msg:custom", ({ token, name, text }) => token === sender.last && download(name, text));
   draw();
-  return () => clearInterval(countdown);
+  return () => {
+    clearInterval(countdown);
+    resized.disconnect();
+  };
 }
 
 export default { render };

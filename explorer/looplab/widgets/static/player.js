@@ -3,8 +3,8 @@
 const SECONDS = 20; // that a whole trace lasts at normal speed, unless it is short
 const SPEEDS = [1, 4, 0.25];
 const CELLS = [14, 12, 10, 9, 8, 7, 6, 5, 4.5, 4, 3.5, 3, 2.5, 2, 1.5]; // in pixels
-const LOOKS = ["", "ll-freed", "ll-live", "ll-loading", "ll-storing"]; // the later hides the earlier
-const [FREED, LIVE, LOADING, STORING] = [1, 2, 3, 4];
+const LOOKS = ["", "ll-freed", "ll-live", "ll-hit", "ll-miss", "ll-loading", "ll-storing"]; // the later hides the earlier
+const [FREED, LIVE, HIT, MISS, LOADING, STORING] = [1, 2, 3, 4, 5, 6];
 const FRAME = `
   <div class="ll-transport">
     <button class="ll-button ll-play"></button>
@@ -12,11 +12,18 @@ const FRAME = `
     <button class="ll-button" aria-label="One step forward">›</button>
     <input type="range" min="0" aria-label="Step">
     <button class="ll-button ll-speed" title="Speed">1×</button>
+    <select aria-label="Cache" title="Play the run through a cache that is as small as this grid"></select>
   </div>
   <div class="ll-now"></div>
   <div class="ll-drawing" tabindex="0" role="group"
     aria-label="The grids. Space plays and pauses, and the arrow keys step."></div>
-  <div class="ll-key">
+  <div class="ll-key ll-of-cache">
+    <span><i style="background: var(--ll-ink)"></i>being used</span>
+    <span><i style="background: var(--ll-good)"></i>hit</span>
+    <span><i style="background: var(--ll-bad)"></i>missed, when last used</span>
+    <span class="ll-toy"></span>
+  </div>
+  <div class="ll-key ll-of-storage">
     <span><i style="background: var(--ll-ink)"></i>being stored</span>
     <span><i style="background: #f2c200"></i>being loaded</span>
     <span><i></i>in live storage</span>
@@ -35,8 +42,10 @@ const isRead = (grid) => grid.kind === "input" || grid.kind === "source";
 
 // What has been stored and loaded so far. It only goes forwards.
 class Replay {
-  constructor(trace) {
+  constructor(trace, lines) {
     this.trace = trace;
+    this.lines = lines; // of the cache, or 0
+    this.uses = trace.grids.map(() => ({ missed: new Map(), accesses: 0, misses: 0 }));
     this.next = 0;
     this.tick = -1;
     this.now = [];
@@ -58,7 +67,20 @@ class Replay {
       for (const [grid, points] of step.loads) {
         if (isRead(grids[grid])) points.forEach((point) => this.totals[grid].seen.add(point));
       }
+      if (this.lines) this.use(step);
       if (step.tick === tick) this.now.push(step);
+    }
+  }
+
+  use({ buffer, stores, loads, misses }) {
+    for (const [grid, points] of [[this.trace.buffers[buffer].grid, stores], ...loads]) {
+      for (const point of points) this.uses[grid].missed.set(point, false);
+      this.uses[grid].accesses += points.length;
+    }
+    for (const [grid, point, largest] of misses) {
+      if (largest < this.lines || this.uses[grid].missed.get(point)) continue;
+      this.uses[grid].missed.set(point, true);
+      this.uses[grid].misses++;
     }
   }
 
@@ -83,11 +105,13 @@ function paint({ grid, rects, cells, caption }, replay) {
     }
   };
   const live = replay.live(grid);
-  mark(repeated, again, 1);
+  const { missed, accesses, misses } = replay.uses[grid];
+  if (!replay.lines) mark(repeated, again, 1);
+  for (const [point, miss] of missed) mark(looks, [point], miss ? MISS : HIT);
   mark(looks, seen, isRead(grids[grid]) ? LIVE : FREED);
   for (const points of live) mark(looks, points, LIVE);
   for (const step of replay.now) {
-    for (const [source, points] of step.loads) if (source === grid) mark(looks, points, LOADING);
+    for (const [source, points] of step.loads) if (source === grid) mark(looks, points, replay.lines ? STORING : LOADING);
     if (buffers[step.buffer].grid === grid) mark(looks, step.stores, STORING);
   }
   rects.forEach((rect, cell) => {
@@ -97,6 +121,7 @@ function paint({ grid, rects, cells, caption }, replay) {
   const held = live.reduce((sum, points) => sum + points.size, 0);
   const read = grids[grid].kind === "input" ? "input" : "only its loads are shown";
   caption.textContent = isRead(grids[grid]) ? read : `${stores} stored, ${repeats} again, ${held} live`;
+  if (replay.lines) caption.textContent = `${misses} of ${accesses} missed`;
 }
 
 // Threads that are doing the same thing are named together. On a GPU, blocks are.
@@ -131,7 +156,7 @@ function fit(grids) {
 function render({ model, el }) {
   el.innerHTML = FRAME;
   claimInput(el);
-  const [play, back, forward, slider, speed] = el.querySelector(".ll-transport").children;
+  const [play, back, forward, slider, speed, cache] = el.querySelector(".ll-transport").children;
   const [now, drawing] = [el.querySelector(".ll-now"), el.querySelector(".ll-drawing")];
   let trace, replay, figures, timer;
   let [position, end] = [0, 1];
@@ -140,7 +165,9 @@ function render({ model, el }) {
 
   function draw() {
     const tick = Math.floor(position);
-    if (tick < replay.tick) replay = new Replay(trace);
+    const lines = Number(cache.value);
+    if (tick < replay.tick || lines !== replay.lines) replay = new Replay(trace, lines);
+    el.classList.toggle("ll-cached", lines > 0);
     replay.advance(tick);
     for (const figure of figures) paint(figure, replay);
     slider.value = tick;
@@ -169,7 +196,14 @@ function render({ model, el }) {
     el.style.display = model.get("trace") ? "" : "none";
     if (!model.get("trace")) return;
     trace = parse(model.get("trace"));
-    replay = new Replay(trace);
+    if (!cache.length) {
+      cache.add(new Option("no cache", 0));
+      for (const lines of trace.cacheSizes) cache.add(new Option(`cache of ${lines} lines`, lines));
+      el.querySelector(".ll-toy").textContent = `A line holds ${trace.linePoints} points, and each thread has a cache.`;
+    }
+    cache.hidden = trace.gpu;
+    if (trace.gpu) cache.value = 0;
+    replay = new Replay(trace, 0);
     drawing.innerHTML = trace.drawing;
     figures = [...drawing.querySelectorAll("[data-grid]")].map((figure) => ({
       grid: Number(figure.dataset.grid),
@@ -204,6 +238,7 @@ function render({ model, el }) {
     event.stopPropagation();
     keys[event.key]();
   };
+  cache.onchange = draw;
   play.onclick = toggle;
   back.onclick = step(-1);
   forward.onclick = step(1);
