@@ -7,6 +7,7 @@ from loopc._tooling.controls.loops import LoopControls as LoopControls
 from loopc._tooling.controls.loops import Menu as Menu
 from loopc._tooling.graph import GraphNode as GraphNode
 from loopc._tooling.kernels import AnyKernel as AnyKernel
+from loopc._tooling.order import MOST_TRACED as MOST_TRACED
 from loopc.analysis.affine.scopes import Scope as Scope
 from loopc.analysis.iterations import Arrow as Arrow
 from loopc.analysis.iterations import IterationSpace as IterationSpace

@@ -1,7 +1,7 @@
 """A loop nest's rows, as text and as script-free HTML in the colours of JupyterLab's theme."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from functools import cache
@@ -85,11 +85,11 @@ class LoopNest:
         previous: "LoopNest | None" = None,
         colors: Mapping[str, str] | None = None,
         selected: str | None = None,
-        fold: bool = False,
+        fold: Collection[str] | None = None,
     ) -> str:
         """Rows that differ from `previous` are highlighted. `colors` and `selected` name Funcs.
 
-        With `fold`, a long nest hides the runs of rows that are neither changed nor selected.
+        Given `fold`, a long nest folds away all but those Funcs, and those that have changed.
         """
         palette = {name: _PALETTE[n % len(_PALETTE)] for n, name in enumerate(self.funcs)}
         palette |= {name: c for name, c in (colors or {}).items() if _COLOR.fullmatch(c)}
@@ -105,8 +105,8 @@ class LoopNest:
                 f'{"".join(bars)}<span class="ln-text">{_line(row)}</span>{_footprint(row)}</div>'
             )
             bars.append(f'<span class="ln-bar" {color}></span>')
-        if fold and len(lines) > _LONGEST_UNFOLDED:
-            lines = [*_folded(self.rows, lines, changed, selected)]
+        if fold is not None and len(lines) > _LONGEST_UNFOLDED:
+            lines = [*_folded(self.rows, lines, {*fold, *(self.rows[i].func for i in changed)})]
         opening = '<div class="loopc-nest" role="list" aria-label="Loop nest">'
         return f"<style>{_style()}</style>{opening}{''.join(lines)}</div>"
 
@@ -128,13 +128,11 @@ def _changed(nest: LoopNest, previous: LoopNest | None) -> set[int]:
     return set(range(len(new))) - {b + n for _, b, size in blocks for n in range(size)}
 
 
-def _folded(
-    rows: Sequence[NestRow], lines: list[str], changed: set[int], selected: str | None
-) -> Iterator[str]:
+def _folded(rows: Sequence[NestRow], lines: list[str], shown: set[str]) -> Iterator[str]:
     """The loops around a row that is kept are kept too."""
     kept, depth = set(), 0
     for i, row in reversed(list(enumerate(rows))):
-        if i in changed or row.func == selected or row.depth < depth:
+        if row.func in shown or row.depth < depth:
             kept.add(i)
             depth = row.depth
     for is_kept, group in groupby(range(len(rows)), kept.__contains__):

@@ -10,7 +10,7 @@ from loopc.api.cache_misses import simulate
 from loopc.api.planned import Planned
 from loopc.api.roofline import Roofline, capacities, roofline
 from loopc.api.runner import Call
-from loopc.cost.bottleneck import Limits, Verdict, verdict
+from loopc.cost.bottleneck import Limits, Measured, Verdict, verdict
 from loopc.cost.cpu import CpuModel
 from loopc.cost.machine import machine_of
 from loopc.ir.algorithm import StageId
@@ -98,9 +98,10 @@ class Profile(Mapping[str, StageProfile]):
 
 
 def _operations(store: Store) -> float:
-    """For one point."""
+    """For one point. A plain copy counts as one, so that it has a place under the roofs."""
     computed = (e for e in operations(store) if e.op is not Op.BITCAST)
-    return sum((1 + (e.op is Op.FMA)) * e.args[-1].type.bytes / 4 for e in computed)
+    count = sum((1 + (e.op is Op.FMA)) * e.args[-1].type.bytes / 4 for e in computed)
+    return count or sum(storage.type.bytes for storage in store.storages) / 4
 
 
 def _peak_bytes(program: Program, cores: int) -> Counter[str]:
@@ -165,13 +166,13 @@ def profile(plan: Planned, call: Call, seconds: float, checkpoint: Checkpoint) -
         served = misses.served(name, capacities(plan.cores))
         lines = sum(traffic.misses[0] for traffic in misses.stages.get(name, {}).values())
         roofs = (work / size * ceilings.bandwidths[level] for level, size in served.items() if size)
-        threads = own.threads if own.samples >= FEWEST_SAMPLES else None
+        measured = Measured(taken, own.threads) if own.samples >= FEWEST_SAMPLES else None
         limits = Limits(ceilings.peak, ceilings.bandwidths)
         return StageProfile(
             *(own.share, taken, own.threads, peaks[stage.func], work, lines * LINE_BYTES),
             attainable=min([ceilings.peak, *roofs]),
             served=served,
-            verdict=verdict(model, stage, served, limits, threads),
+            verdict=verdict(model, stage, served, limits, measured),
         )
 
     for remeasure in (False, True):

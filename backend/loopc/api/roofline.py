@@ -23,6 +23,7 @@ from loopc.schedule.resolve import resolve
 _CHAINS = 12  # independent sums: enough to hide an FMA's latency, few enough for 16 registers
 _STEPS = 20_000
 _MOST_BYTES = 1 << 29
+_KEPT_SHARE = 0.75  # of a cache; buffers that fill all of it are evicted by whatever else runs
 _BYTES_TO_A_TASK = 16 << 20  # at least, so that starting the task and filling its cache vanish
 _REMEASURE_AFTER = 5.0  # seconds
 
@@ -108,8 +109,8 @@ def _timing(out: Func, sizes: list[int], target: Target, cores: int, seconds: fl
 
 
 def capacities(cores: int) -> list[int]:
-    """What each of this machine's levels holds for so many cores. They share only the last."""
-    *own, shared = (cache.bytes for cache in host().caches)
+    """What each of this machine's levels can keep from run to run. Cores share only the last."""
+    *own, shared = (int(_KEPT_SHARE * cache.bytes) for cache in host().caches)
     return [*(size * cores for size in own), max(shared, own[-1] * cores)]
 
 
@@ -121,7 +122,7 @@ def roofline(
     They are measured once, and again if the machine was busy or the caller asks to `remeasure`.
     """
     first, second, last = sizes = capacities(cores)
-    beyond = min(4 * last, _MOST_BYTES, memory_limit() // 8)
+    beyond = min(5 * last, _MOST_BYTES, memory_limit() // 8)
     footprints = first // 2, second // 2, min(4 * second, (second + last) // 2), beyond
     bandwidths = {}
     for name, size in zip(level_names(sizes), footprints, strict=True):

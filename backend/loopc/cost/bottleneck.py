@@ -5,7 +5,7 @@ needs the most is the bound. The model counts the instructions, and the simulate
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from loopc.analysis.features import native_lanes
@@ -13,6 +13,7 @@ from loopc.cost.cpu import CpuModel
 from loopc.cost.instructions import Instructions
 from loopc.cost.rates import Rates
 from loopc.ir.algorithm import StageId
+from loopc.ir.hardware import LINE_BYTES
 from loopc.ir.text import size_text
 
 Bound = Literal["memory", "arithmetic", "chain", "shuffles", "threads"]
@@ -25,6 +26,8 @@ _LABELS = {
 }
 #: Below this gain, or on a stage this short, more threads would not repay waking them.
 _LEAST_GAIN, _SHORTEST = 1.4, 2e-5
+_LEAST_EXPLAINED = 0.33
+_TO_GO_ROUND = 3  # instructions: a loop's step, test and branch
 
 
 class Limits(NamedTuple):
@@ -32,6 +35,11 @@ class Limits(NamedTuple):
 
     peak: float
     bandwidths: Mapping[str, float]
+
+
+class Measured(NamedTuple):
+    seconds: float
+    threads: float
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ def verdict(
     stage: StageId,
     served: Mapping[str, int],
     limits: Limits,
-    measured_threads: float | None = None,
+    measured: Measured | None = None,
 ) -> Verdict:
     """`served` has the bytes that the stage takes from each level."""
     runs, machine = model.info.by_stage.get(stage, []), model.machine
@@ -79,15 +87,21 @@ def verdict(
     points = max(sum(run.points for run in runs), 1)
     work = _Work(counts, points, runs[0].lanes if runs else 1, widest, served)
     offered = model.demands[runs[0]].threads if runs else 1
-    threads = min(offered, measured_threads or offered)
+    threads = min(offered, measured.threads if measured else offered)
     # The peak is two operations in each float32 lane, at the model's rate for a multiply.
     cycle = machine.cores * machine.vector_bytes / 2 / limits.peak / Rates().multiply
     needs = {name: count * cycle / threads for name, count in _cycles(counts).items()}
-    for level, size in list(served.items())[1:]:
+    waits = Rates().row_1, Rates().row_2, Rates().row_3
+    for n, (level, size) in enumerate(list(served.items())[1:]):
         share = 1 if level == "memory" else threads / machine.cores
-        needs[level] = size / (limits.bandwidths[level] * share)
+        # No prefetcher foresees a line that starts a row, so each of those is also waited for.
+        rows = min(sum(model.demands[run].misses.rows[n] for run in runs), size / LINE_BYTES)
+        needs[level] = size / (limits.bandwidths[level] * share) + rows * waits[n] * cycle / threads
     first = max(needs, key=needs.__getitem__)
     own = _explained(first, work, needs)
+    if measured and (known := sum(needs.values()) / measured.seconds) < _LEAST_EXPLAINED:
+        doubt = f"This is in doubt, as the model accounts for only {known:.0%} of its time."
+        own = replace(own, evidence=f"{own.evidence} {doubt}")
     with_all = max(needs[first] * threads / machine.cores, needs["memory"], 1e-12)
     if first in ("arithmetic", "L1"):
         if_mended = work.native_lanes / work.lanes
@@ -123,6 +137,8 @@ def _explained(resource: str, work: _Work, needs: dict[str, float]) -> Verdict:
     )
     narrow *= work.lanes < work.native_lanes
 
+    total = n.total + _TO_GO_ROUND * n.iterations
+
     def each(count: float) -> str:
         count *= work.lanes / work.points
         return f"{count:,.0f}" if count >= 100 else f"{count:.2g}"
@@ -133,13 +149,13 @@ def _explained(resource: str, work: _Work, needs: dict[str, float]) -> Verdict:
 
     if resource == "arithmetic":
         slow = f", and divides or takes a root in {each(n.divides)}" * bool(n.divides)
-        evidence = f"Each {unit} takes about {each(n.total)} instructions{slow}."
+        evidence = f"Each {unit} takes about {each(total)} instructions{slow}."
         remedy = narrow or "Only less work helps: recompute less, or use narrower types."
         return Verdict("arithmetic", "", evidence, remedy, needs)
     if resource == "chain":
         evidence = (
             f"Each {unit} waits about {each(n.latency)} cycles for the result before it, and has "
-            f"only {each(n.total)} instructions to run meanwhile."
+            f"only {each(total)} instructions to run meanwhile."
         )
         remedy = "Vectorize or unroll a pure loop inside the reduction, or rfactor it."
         return Verdict("chain", "", evidence, remedy, needs)

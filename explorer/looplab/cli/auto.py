@@ -14,8 +14,11 @@ from looplab.trials.problem import make_problem
 def auto(given: PipelineArguments, pinned: str | None, output: str | None) -> None:
     """Write a schedule without running anything."""
     problem = make_problem(given.out, given.sizes, **given.keywords)
-    machine = {"target": problem.target, "cores": problem.cores}
     schedule = loopc.autoschedule(
-        problem.snapshot, problem.regions, pinned=load_schedule(pinned), **machine
+        problem.snapshot,
+        problem.regions,
+        pinned=load_schedule(pinned),
+        target=problem.target,
+        cores=problem.cores,
     )
     write_result(str(problem.read(schedule)), output)

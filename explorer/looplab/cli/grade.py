@@ -43,7 +43,7 @@ def _graded(runner: TrialRunner, goals: "Sequence[Goal]", path: Path, name: str)
     except Exception as error:  # in the challenge's own code
         return Grade(name, "failed", message=f"A goal could not be measured: {error!r}")
     unmet = [goal.text for goal, value in zip(goals, values, strict=True) if not goal.allows(value)]
-    median, message = trial.timing and trial.timing.median, "; ".join(unmet)
+    median, message = trial.timing.median if trial.timing else None, "; ".join(unmet)
     return Grade(
         name, "failed" if unmet else "passed", values, median, message and f"Not met: {message}"
     )
@@ -74,7 +74,7 @@ def csv_text(grades: Sequence[Grade], goals: "Sequence[Goal]") -> str:
     writer.writerow(["file", "result", "goals_met", *titles, "median", "message"])
     for grade in grades:
         file, message = escape_formula(grade.file), escape_formula(grade.message)
-        values = grade.values or [""] * len(goals)
+        values = grade.values or [None for _ in goals]
         writer.writerow([file, grade.result, _met(grade, goals), *values, grade.median, message])
     return text.getvalue()
 

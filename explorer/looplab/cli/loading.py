@@ -82,8 +82,12 @@ def _from_challenge(
     problem = challenge.explorer._session.problem
     challenge.explorer.close()
     out = problem.snapshot
-    keywords = {"inputs": read_inputs(out, texts), "target": target or problem.target}
-    keywords["cores"] = problem.cores if cores is None else cores
+    cores = problem.cores if cores is None else cores
+    keywords = {
+        "inputs": read_inputs(out, texts),
+        "target": target or problem.target,
+        "cores": cores,
+    }
     regions = sizes_of_outputs(out, sizes) or problem.regions
     return PipelineArguments(out, regions, keywords, challenge.goals, problem.tolerance)
 

@@ -79,7 +79,7 @@ def _report(facts: _Facts, missed: dict[Trial, tuple[int, ...]]) -> str:
     slowest = sorted(times, key=lambda name: -times[name].share) or [algorithm.outputs[-1]]
     advice = facts.ask(tasks.advice, plan.schedule)
     sections = {
-        "Schedule": f'<pre class="ll-code">{escape(facts.text.strip() or "No directives.")}</pre>',
+        "Schedule": _listing(facts.text.strip() or "No directives."),
         "Stages": graph(_tooling.stage_graph(plan), shares, Emphasis()).html + _definitions(plan),
         "Loop nest": scrolling(plan.loop_nest.html(colors=colors(algorithm.functions))),
         "Profile": "".join(_profile(facts, profile, slowest)) if on_cpu else "",
@@ -116,8 +116,11 @@ def _outcome(facts: _Facts) -> str:
 def _definitions(plan: Plan) -> str:
     nodes = _tooling.stage_graph(plan).items()
     text = "\n".join(n.formula(name, i) for name, n in nodes for i in range(len(n.definitions)))
-    listing = scrolling(f'<pre class="ll-code">{escape(text)}</pre>')
-    return f"<details><summary>Definitions</summary>{listing}</details>"
+    return f"<details><summary>Definitions</summary>{_listing(text)}</details>"
+
+
+def _listing(text: str) -> str:
+    return scrolling(f'<pre class="ll-code">{escape(text)}</pre>')
 
 
 def _profile(facts: _Facts, profile: Profile | str | None, slowest: list[str]) -> Iterator[str]:

@@ -79,15 +79,19 @@ def _pair(a: Trial, b: Trial, old: list[list[str]], new: list[list[str]]) -> str
             )
             for line in text
         ]
-        body = _folded(lines or ["no directives"], f"<{tag}>")
+        line_of = [n for n, line in enumerate(text) for part in line if part.strip(" │")]
+        changed = {n for part, n in enumerate(line_of) if part not in same}
+        # Where only the other side has something, two matching blocks meet.
+        changed |= {line_of[block[side]] for block in blocks[:-1] if block.a or block.b}
+        body = _folded(lines or ["no directives"], changed)
         sides.append(f"<div><small>{escape(trial.label)}</small>{body}</div>")
     return f'<div class="ll-pair">{"".join(sides)}</div>'
 
 
-def _folded(lines: list[str], mark: str) -> str:
-    """In a long text, each run of lines that are far from any with the `mark` is folded."""
+def _folded(lines: list[str], changed: set[int]) -> str:
+    """In a long text, each run of lines that are far from any that has changed is folded."""
     near = range(-_CONTEXT, _CONTEXT + 1)
-    kept = {n + step for n, line in enumerate(lines) if mark in line for step in near}
+    kept = {n + step for n in changed for step in near}
     parts = []
     for shown, group in groupby(range(len(lines)), lambda n: len(lines) <= _SHORT or n in kept):
         run = [lines[n] for n in group]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from loopc import Plan
-from loopc._tooling import algorithm_of, scoped_loop_nest
+from loopc._tooling import algorithm_of, scoped_loop_nest, stage_graph
 from loopc._tooling.types import Scope
 from looplab.views.controls import button
 from looplab.views.view import View, colors, hint, scrolling, table
@@ -22,7 +22,7 @@ def nest_view(
         previous=previous.loop_nest if previous else None,
         colors=colors(algorithm_of(plan).functions),
         selected=selected,
-        fold=not scopes,
+        fold=None if scopes else _holders(plan, selected),
     )
     # In a long nest, the pane scrolls to the selected stage.
     html = html.replace(' ln-selected" role', ' ln-selected" data-reveal role', 1)
@@ -40,6 +40,15 @@ def nest_view(
         f"{'Hide' if scopes else 'Show'} affine scopes", "scopes", title=tip
     )
     return View(f'{scrolling(html)}<p class="ll-hint ll-legend">{legend}</p>')
+
+
+def _holders(plan: Plan, func: str | None) -> set[str]:
+    """A Func or, if it is inlined, those whose loops compute it."""
+    found, inlined = set[str](), set[str]()
+    for name, node in stage_graph(plan).items():
+        if name == func or not inlined.isdisjoint(node.sources):
+            (inlined if node.level == "inline" else found).add(name)
+    return found
 
 
 def _scope_report(scopes: Sequence[Scope]) -> str:

@@ -4,7 +4,7 @@ import json
 
 import traitlets
 
-from loopc._tooling.types import Order
+from loopc._tooling.types import MOST_TRACED, Order
 from looplab.session import Changed, JobState, Session
 from looplab.trials import tasks
 from looplab.views.order import order_drawing, static_order
@@ -42,11 +42,14 @@ class OrderPanel(Panel):
         super().__init__(session, self.player)
 
     def view(self) -> View:
-        session = self.session
-        algorithm, focus = session.algorithm, session.stage.func
-        job = self.ask(tasks.order, session.schedule)
-        if job.state is JobState.DONE and job.result.omitted and focus != algorithm.outputs[-1]:
+        session, focus = self.session, self.session.stage.func
+        stored = {row.func for row in session.plan.loop_nest.rows if row.kind == "compute"}
+        if len(stored) > MOST_TRACED:
             job = self.ask(tasks.order, session.schedule, focus)
+        else:
+            job = self.ask(tasks.order, session.schedule)
+            if job.state is JobState.DONE and job.result.omitted:
+                job = self.ask(tasks.order, session.schedule, focus)
         if job.state in (JobState.STOPPED, JobState.FAILED):
             self.player.trace = ""
         return self.answer(job, "Tracing a small run…", self._play)
