@@ -12,7 +12,7 @@ from loopc._tooling import evaluation_order
 from loopc._tooling.order import MOST_ACCESSES
 from looplab import gallery
 from support.random_plans import random_plans
-from support.small_pipelines import box_blur, histogram, product
+from support.small_pipelines import box_blur, histogram, product, pyramid, transpose
 
 
 def trace(schedule, sizes=(4, 4), **options):
@@ -178,3 +178,52 @@ def check(seed, plan):
 
 def test_random_schedules_store_only_into_live_buffers():
     assert sum(starmap(check, random_plans(range(12)))) > 500
+
+
+@pytest.mark.parametrize(
+    ("schedule", "lines", "missed"),
+    [("", 16, 24 * 24), ("", 32, 24 * 6), ("out.tile(x, y, xi, yi, 4, 4)", 16, 24 * 6)],
+)
+def test_a_toy_cache_misses_a_column_that_it_cannot_hold(schedule, lines, missed):
+    order = evaluation_order(hl.lower(transpose(), [24, 24], schedule))
+    sizes = [size for step in order.steps for grid, _, size in step.misses if grid == 0]
+    assert sum(size >= lines for size in sizes) == missed
+
+
+def test_in_a_large_pipeline_the_selected_stage_is_traced_at_a_size_of_its_own():
+    schedule = "\n".join(f"f_{n}.compute_root()" for n in range(100) if n != 2)
+    plan = hl.lower(pyramid(), [1024, 1024], schedule + "\nf_2.compute_at(f_3, y)")
+    order = evaluation_order(plan, focus="f_2")
+    assert [(g.name, g.kind) for g in order.grids] == [
+        ("f_0", "source"),
+        ("f_2", "func"),
+        ("f_3", "output"),
+    ]
+    assert order.complete and all(10 <= n <= 48 for n in order.grids[-1].extents)
+    assert len(order.omitted) == 99
+
+
+def test_a_stage_that_data_steers_is_traced_with_its_real_producers():
+    x, r, first = hl.Var("x"), hl.RDom([(0, 8)]), hl.Func("f0")
+    first[x], funcs = x, [first]
+    for n in range(1, 6):
+        funcs.append(hl.Func(f"f{n}"))
+        funcs[-1][x] = funcs[-2].compute_root()[x] + 1
+    out = hl.Func("out")
+    out[x] = 0
+    out[hl.clamp(funcs[-1].compute_root()[r.x], 0, 15)] += 1
+    order = evaluation_order(hl.lower(out, [16]), focus="out")
+    assert [step.stores for step in steps_of(order, "out.update(0)")] == [
+        (n,) for n in range(5, 13)
+    ]
+
+
+def test_every_stage_of_random_schedules_can_be_traced_as_an_excerpt(monkeypatch):
+    monkeypatch.setattr("loopc._tooling.order.MOST_TRACED", 1)
+    traced = 0
+    for seed, plan in random_plans(range(12)):
+        for name in plan._lowered.realizations:
+            order = evaluation_order(plan, focus=name)
+            assert all(step.stage.startswith(name) for step in order.steps), (seed, name)
+            traced += bool(order.steps)
+    assert traced > 20

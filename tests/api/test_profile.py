@@ -4,6 +4,7 @@ import pytest
 import loopc as hl
 from loopc.ir.program import Mark, Store, statements
 from loopc.runtime.sampling import Samples, with_marks
+from support.small_pipelines import transpose
 
 x, y = hl.vars("x y")
 SCHEDULE = "out.parallel(y)\ncostly.compute_at(out, y)\ncheap.compute_root()"
@@ -79,3 +80,20 @@ def test_arithmetic_inside_a_coordinate_counts(scatters):
         out[place] = 1.0
     profile = hl.lower(out, [64]).compile().profile(seconds=0.01)
     assert profile["out.update(0)" if scatters else "out"].operations == (2 * 10 + 1) * 64
+
+
+def test_the_traffic_of_a_transpose_falls_when_it_is_tiled():
+    def profiled(schedule):
+        inputs = {"src": np.ones((1024, 1024), np.float32)}
+        return (
+            hl.lower(transpose(), [1024, 1024], schedule, inputs=inputs)
+            .compile()
+            .profile(seconds=0)
+        )
+
+    plain, tiled = profiled(""), profiled("out.tile(x, y, xi, yi, 4, 4)")
+    assert plain["out"].traffic == 17 << 22 > 3 * tiled["out"].traffic
+    assert (
+        list(plain.roofline.bandwidths) == list(plain["out"].served) == ["L1", "L2", "L3", "memory"]
+    )
+    assert plain["out"].verdict.label in str(plain)

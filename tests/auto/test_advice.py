@@ -6,7 +6,7 @@ import numpy as np
 import loopc as hl
 from support.fuzz import difference
 from support.random_plans import random_plans
-from support.small_pipelines import box_blur, histogram, product, reading
+from support.small_pipelines import box_blur, histogram, product, reading, transpose
 
 SIZES = [1024, 1024]
 FAST = "out.vectorize(x, 16).parallel(y, 16)\n"
@@ -230,3 +230,19 @@ def test_tiles_past_the_cache_shrink():
     item, after = advised("working_set", box_blur(), schedule, [4096, 4096])
     assert "8.016 MiB at out.yo" in item.text
     assert after["rows"].bytes_at_production <= 512 << 10
+
+
+def test_conflict_misses_are_named_with_the_padding_that_cures_them():
+    schedule, out = "copy.compute_root().vectorize(x, 8)", reading(lambda x, y: (y, x))
+    item, _ = advised("conflict", out, schedule, [512, 512])
+    assert "512 rows of copy that are 2 KiB apart" in item.text and "528 values" in item.text
+    assert "align_storage(x, 528)" in str(item.fix)
+    before, after = (plan_of(out, s, [512, 512]).cache_misses() for s in (schedule, item.fix))
+    assert after[1]["copy"] < before[1]["copy"] / 8
+    assert "conflict" not in [item.kind for item in plan_of(out, schedule, [528, 528]).advice]
+
+
+def test_an_input_with_conflicts_gets_its_padding_named_and_a_fix_in_the_schedule():
+    item, _ = advised("conflict", transpose(), "out.tile(x, y, xi, yi, 64, 64)")
+    assert "1 of the 64 sets of L1" in item.text and "1040 values" in item.text
+    assert plan_of(transpose(), item.fix).cache_misses()[0]["src"] <= 2 * 1024 * 64

@@ -20,17 +20,6 @@ from looplab.cli.bench import BenchRow, rank, table
 from looplab.cli.loading import parse_sizes
 from looplab.trials.process import Fault
 
-SOURCE = """
-import {module} as hl
-x, y = hl.vars("x y")
-rows, out = hl.funcs("rows out")
-image, gain = hl.ImageParam(hl.UInt(8), 2, "image"), hl.Param(hl.Int(32), "gain", 1)
-rows[x, y] = hl.i32(image[x, y]) + image[x + 1, y]
-out[x, y] = (rows[x, y] + rows[x, y + 1]) * gain
-print("built")
-def build():
-    return out
-"""
 GENERATOR = """
 import {module} as hl
 @hl.generator(name="{name}")
@@ -41,26 +30,6 @@ class Shift:
         x = hl.Var("x")
         self.out[x] = hl.i32(self.image[x]) + self.step
 """
-FILES = {
-    "blur.py": SOURCE.format(module="loopc"),
-    "in_halide.py": SOURCE.format(module="halide"),
-    "broken.py": "import loopc\n\nloopc.Func('f').realize([1])\n",
-    "syntax.py": "\nout = (",
-    "root.sched": "rows.compute_root()\n",
-    "=fast.sched": "\ufeffout.vectorize(x, 8)\r\n",
-    "typo.sched": "out.vectorise(x, 8)\n",
-    "illegal.sched": "rows.compute_at(out, z)\n",
-    "bad.npy": "not an array",
-}
-
-
-@pytest.fixture
-def looplab(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    for name, text in FILES.items():
-        Path(name).write_text(text, encoding="utf-8")
-    return lambda line: CliRunner().invoke(main, line.split(), catch_exceptions=False)
 
 
 def test_bench_ranks_the_good_files_and_explains_the_bad(looplab):
@@ -245,7 +214,7 @@ run()
 
 def test_a_param_that_is_nan_is_text_in_json(looplab):
     Path("gap.py").write_text(
-        FILES["blur.py"].replace('Int(32), "gain", 1', 'Float(32), "gain", 1e999 * 0')
+        Path("blur.py").read_text().replace('Int(32), "gain", 1', 'Float(32), "gain", 1e999 * 0')
     )
     done = looplab("bench gap.py:out root.sched --sizes 8x8 --seconds 0.01 --format json")
     report = json.loads(done.stdout, parse_constant=pytest.fail)

@@ -11,6 +11,7 @@ import loopc as hl
 from loopc import _tooling
 from loopc.api.profile import Profile, StageProfile
 from loopc.api.roofline import Roofline
+from loopc.cost.bottleneck import Verdict
 from looplab import units
 from looplab.session import JobState, Priority, SessionJob
 from looplab.sweeps import Sweep, SweepAxis
@@ -18,7 +19,7 @@ from looplab.trials.best import pairing_details
 from looplab.views import charts
 from looplab.views.comparison import comparison_view, verdict_html
 from looplab.views.features import by_stage
-from looplab.views.graph import graph
+from looplab.views.graph import Emphasis, graph
 from looplab.views.order import order_drawing
 from looplab.views.picture import pictures
 from looplab.views.profile import profile_view
@@ -108,8 +109,10 @@ def test_a_comparison_marks_what_differs_and_gives_the_verdict(times, words):
     [(0.5, 25, "<td>50%</td>"), (0.5, 75, "A stage is above the roof"), (0.01, 75, "too brief")],
 )
 def test_a_rate_is_set_against_the_roof_only_where_that_means_something(share, operations, words):
-    stage = StageProfile(share, share, 1, 0, operations, 1, attainable=100)
-    profile = Profile({"out": stage}, hl.Timing.of([1.0]), Roofline(100, 100), 1000)
+    levels = dict.fromkeys(("L1", "L2", "L3", "memory"), 100)
+    verdict = Verdict("arithmetic", "", "", "", {})
+    stage = StageProfile(share, share, 1, 0, operations, 1, 100, {"L1": 1}, verdict)
+    profile = Profile({"out": stage}, hl.Timing.of([1.0]), Roofline(100, 100, levels), 1000)
     html = profile_view(profile, hl.lower(blur(), SIZES)._resolved.algorithm).html
     assert words in html and not re.search(r"\d{3}%", html)
 
@@ -132,7 +135,9 @@ def test_small_features_get_no_si_prefix():
 
 
 def test_the_graph_has_each_stage_with_its_place_and_share():
-    html = graph(hl.lower(blur(), SIZES, FAST), {"rows": 0.4}, "rows").html
+    html = graph(
+        _tooling.stage_graph(hl.lower(blur(), SIZES, FAST)), {"rows": 0.4}, Emphasis("rows")
+    ).html
     assert re.findall('aria-label="(.*?)"', html)[1:] == [
         "src: input",
         "src_edge: inline",
@@ -144,7 +149,7 @@ def test_the_graph_has_each_stage_with_its_place_and_share():
 
 def test_the_still_order_outlines_the_rows_that_are_computed_again():
     plan = hl.lower(blur(), [4, 3], "rows.compute_at(out, y)")
-    drawing = order_drawing(_tooling.evaluation_order(plan), plan._resolved.algorithm)
+    drawing, _ = order_drawing(_tooling.evaluation_order(plan), plan._resolved.algorithm)
     # Of five rows, only the first and the last are needed by just one row of the output.
     assert drawing.count('class="ll-again"') == 3 * 4
 

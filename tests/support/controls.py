@@ -104,6 +104,10 @@ class Controls:
         if field.has_attr("data-enter"):
             pane.receive({"action": field["data-enter"]})
 
+    def select_too(self, stage):
+        """Click a stage in the graph with Shift held."""
+        self.widgets(Pane, "ll-stages")[-1].receive({"action": "select_too", "value": stage})
+
     def pick(self, trial, region):
         """Click a trial's point on a chart."""
         self.widgets(Chart, region)[0].receive({"action": "pick", "value": str(trial.number)})

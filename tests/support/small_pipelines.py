@@ -43,3 +43,38 @@ def reading(place, hl=loopc):
     copy[x, y] = src[x, y] + 1
     out[x, y] = copy[place(x, y)] * 2
     return out
+
+
+def transpose(hl=loopc):
+    (x, y), out = hl.vars("x y"), hl.Func("out")
+    out[x, y] = hl.ImageParam(hl.Float(32), 2, "src")[y, x]
+    return out
+
+
+def pyramid(levels=8, hl=loopc):
+    """Blends the Laplacian pyramids of two images, in 14 * levels - 11 Funcs from `f_0` on."""
+    (x, y), made = hl.vars("x y"), []
+    src = hl.ImageParam(hl.Float(32), 2, "src")
+
+    def func(value):
+        made.append(hl.Func(f"f_{len(made)}"))
+        made[-1][x, y] = value
+        return made[-1]
+
+    def down(f):
+        across = func((f[2 * x - 1, y] + 2 * f[2 * x, y] + f[2 * x + 1, y]) / 4)
+        return func((across[x, 2 * y - 1] + 2 * across[x, 2 * y] + across[x, 2 * y + 1]) / 4)
+
+    def up(f):
+        across = func((f[x // 2, y] + f[(x + 1) // 2, y]) / 2)
+        return func((across[x, y // 2] + across[x, (y + 1) // 2]) / 2)
+
+    sides = [func(src[x, y])], [func(hl.sqrt(src[x, y]))]
+    for _ in range(levels - 1):
+        for side in sides:
+            side.append(down(side[-1]))
+    out = func(sides[0][-1][x, y] + sides[1][-1][x, y])
+    for n in reversed(range(levels - 1)):
+        a, b = (func(side[n][x, y] - up(side[n + 1])[x, y])[x, y] for side in sides)
+        out = func(func(hl.select(hl.abs(a) > hl.abs(b), a, b))[x, y] + up(out)[x, y])
+    return out

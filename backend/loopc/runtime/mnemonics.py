@@ -19,7 +19,7 @@ _PATTERNS = {
         ("shuffles", rf"{_X86_LANE}|v?p?(shuf|perm|unpck|pack|align|insert|extract|broadcast)"),
         ("shuffles", r"v?pmov(?!msk)|v?mov(hl|lh|s[hl]dup|ddup)|v?ps[lr]ldq|vp?(compress|expand)"),
         ("copies", r"[vk]?mov"),
-        ("scalar arithmetic", r"v?[a-oq-z]\w*s[sd](2\w+)?\s|v?cvtsi2"),
+        ("scalar arithmetic", r"(?!v?p)\w+s[sd](2\w+)?\s|v?cvtsi2"),
         ("vector arithmetic", r".*%([xyz]mm|k\d)"),
     ),
     "arm": (

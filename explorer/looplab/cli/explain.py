@@ -105,6 +105,11 @@ def report(
     """
     path, texts = page_path(output), [*map(schedule_file_text, schedules)]
     options = {"tolerance": tolerance, "backend": backend, "any_size": any_size, **given.keywords}
+    for file, text in zip(schedules, texts, strict=True):
+        try:
+            loopc.lower(given.out, given.sizes, text, **given.keywords)
+        except HalideError as error:
+            raise HalideError(f"{file}: {error}") from None
     first = texts[0] if texts else None
     with explore(given.out, given.sizes, first, history=History(history), **options) as explorer:
         for number, file in enumerate(schedules):

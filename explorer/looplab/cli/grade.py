@@ -74,7 +74,7 @@ def csv_text(grades: Sequence[Grade], goals: "Sequence[Goal]") -> str:
     writer.writerow(["file", "result", "goals_met", *titles, "median", "message"])
     for grade in grades:
         file, message = escape_formula(grade.file), escape_formula(grade.message)
-        values = grade.values or [None for _ in goals]
+        values = [*map(repr, grade.values)] or [""] * len(goals)
         writer.writerow([file, grade.result, _met(grade, goals), *values, grade.median, message])
     return text.getvalue()
 

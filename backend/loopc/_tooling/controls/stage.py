@@ -45,7 +45,7 @@ class Controls:
 
     @staticmethod
     def adding(stage: StageId, call: str, others: Sequence[StageId] = ()) -> Edit:
-        return templates.adding([stage, *others], call)
+        return templates.adding(stage, call, others)
 
     def to_gpu(self, stage: StageId) -> Edit | None:
         possible = self._plan.target.gpu and gpu.free_loops(self._plan, stage)

@@ -45,10 +45,11 @@ def templates(plan: Plan, choices: Choices, stage: StageId) -> dict[str, str]:
     return found
 
 
-def adding(stages: Sequence[StageId], call: str) -> Edit:
+def adding(stage: StageId, call: str, others: Sequence[StageId] = ()) -> Edit:
     """The edit that adds a call, or a chain of them, as the user typed it, to each stage."""
 
     def edit(plan: Plan) -> Schedule:
+        stages = stage, *others
         typed = (Schedule.parse(f"{stage_text(s)}.{call.strip().lstrip('.')}") for s in stages)
         return bound(edits.add, *(d for own in typed for d in own.directives))(plan)
 

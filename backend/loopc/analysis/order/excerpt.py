@@ -37,7 +37,7 @@ def excerpt(
     if any(e.op is Op.SHAPE and e.value[0] not in algorithm.inputs for e in nodes):
         return None
     fused = (stage.compute_with for f in funcs.values() for stage in f.stages)
-    if any(other and other.stage.func not in kept - {*stubs} for other in fused):
+    if any(other and other.parent.func not in kept - {*stubs} for other in fused):
         return None
     funcs[host] = replace(funcs[host], memoize=False)
     part = replace(algorithm, functions=functions, outputs=(host,), requirements=())

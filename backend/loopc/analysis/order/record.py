@@ -70,9 +70,9 @@ class Order(NamedTuple):
     gpu: bool = False
     inlined: tuple[str, ...] = ()  # into the Funcs that were traced
     omitted: tuple[str, ...] = ()  # stored Funcs that were not traced, the nearest first
-    note: str = ""  # what was changed to make it small
     cache_sizes: tuple[int, ...] = SIZES  # of the toy caches, in lines
     line_points: int = LINE_POINTS
+    note: str = ""  # what was changed to make it small
 
 
 class _Cells:

@@ -19,10 +19,10 @@ from loopc.ir.hardware import LINE_BYTES
 from loopc.ir.program import Block, For, If, children, statements
 from loopc.ir.vectors import lane_offsets
 
-#: The least window, of a loop whose misses recur so seldom. The first that fits the budget is used.
-_LONGEST_PERIODS = (64, 16, 4, 2, 1)
+#: A window should span the period of its loop's misses. These are the longest that are honoured,
+#: each with how far the budget may be overrun for it. The first that is within that is used.
+_LONGEST_PERIODS = {64: 1.5, 16: 6.0, 4: 6.0, 1: math.inf}
 _UNKNOWN_PERIOD = 8
-_OVERRUN = 1.5
 
 Windows = dict[For, int]
 
@@ -50,9 +50,9 @@ def choose_windows(traces: Sequence[Trace], budget: float) -> Windows:
     windows: Windows = {}
     if whole.accesses > budget:
         periods = {x: _period(trace, x) for trace, body in steps for x in _every_loop(body)}
-        for longest in _LONGEST_PERIODS:
+        for longest, overrun in _LONGEST_PERIODS.items():
             windows, least = {}, {loop: min(period, longest) for loop, period in periods.items()}
-            if _cut(whole, budget, least, windows) <= _OVERRUN * budget:
+            if _cut(whole, budget, least, windows) <= overrun * budget:
                 break
     return windows
 
