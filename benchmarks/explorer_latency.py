@@ -20,6 +20,8 @@ from measuring import in_fresh_process
 from playwright.sync_api import expect
 from side_by_side import one_round
 
+from looplab import gallery
+
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 from support.lab import start_lab  # noqa: E402
@@ -36,6 +38,12 @@ workload.tune()
 SHOW = """
 from looplab import explore
 ex = explore(workload.output, workload.shape[::-1], history={name!r} + ".sqlite")
+ex
+"""
+EXAMPLE = """
+from looplab import History, explore, gallery
+example = gallery.load({name!r})
+ex = explore(example.out, example.sizes, example.schedules[{label!r}], history=History())
 ex
 """
 FILL = """
@@ -107,13 +115,31 @@ def follow_first_notebook(lab):
     click.echo(f"first notebook: {lab.explorer.locator('.ll-status').text_content()}")
 
 
+def cache_views(lab):
+    """From a click on the tab to the painted chart, for a schedule that was never simulated."""
+    slowest = 0.0
+    for name in gallery.names():
+        for label in gallery.load(name).schedules:
+            lab.run_cell(3, EXAMPLE.format(name=name, label=label))
+            await_trial(lab)
+            lab.explorer.locator(".ll-timeline .point").first.wait_for()
+            start = time.perf_counter()
+            lab.explorer.locator(".ll-tabs").get_by_role("button", name="Cache").click()
+            lab.page.wait_for_function("() => document.querySelector('.ll-tab .barlayer .point')")
+            slowest = max(slowest, taken := time.perf_counter() - start)
+            click.echo(f"{name} {label}: {taken:.2f} s")
+            lab.python("ex.close()")
+    click.echo(f"The slowest Cache view took {slowest:.2f} s.")
+
+
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1)
 @click.option("--suite", type=Path, default=ROOT / "benchmarks" / "classic.py", show_default=True)
 @click.option("--edits", "count", default=6, show_default=True, help="Slider steps for each.")
 @click.option("--trials", default=0, help="Fill each history with so many trials first.")
 @click.option("--halide", is_flag=True, help="Also time Halide's compile of each.")
-def main(names, suite, count, trials, halide):
+@click.option("--cache", is_flag=True, help="Keep the Cache view open, or time it on the gallery.")
+def main(names, suite, count, trials, halide, cache):
     """With no NAMES it follows the first notebook."""
     suite = suite.resolve()
     if unknown := set(names) - set(runpy.run_path(str(suite))["WORKLOADS"]):
@@ -123,13 +149,15 @@ def main(names, suite, count, trials, halide):
         with start_lab(shutil.which("chromium"), Path(folder)) as lab:
             lab.open("bench.ipynb")
             if not names:
-                follow_first_notebook(lab)
+                (cache_views if cache else follow_first_notebook)(lab)
             for name in names:
                 lab.run_cell(
                     3, PREPARE.format(folder=str(suite.parent), suite=str(suite), name=name)
                 )
                 click.echo(f"{name}: {first_display(lab, 3, SHOW.format(name=name))}")
                 lab.python(FILL.format(count=trials))
+                if cache:  # the loop nest must stay on show too, for the stopwatch
+                    lab.python("kept = ex.view('Cache')")
                 click.echo(f"{name}: {edits(lab, count)}")
                 lab.python("ex.close()")
     for name in names if halide else ():

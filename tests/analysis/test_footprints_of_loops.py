@@ -30,6 +30,11 @@ def test_a_loop_counts_the_stages_inside_it_and_a_buffer_that_it_reuses_once():
     assert found["out.y"][0] == (66 + 4 + 60) * 64
 
 
+def test_a_loop_inside_a_vector_loop_touches_the_rows_of_all_its_lanes():
+    found = footprints(transpose(), [160, 160], "out.vectorize(y, 16)")
+    assert found["x"][0] == 2 * 160 * 16 * 4
+
+
 def test_the_picture_has_them_and_the_text_only_on_request():
     nest = hl.lower(transpose(), [1024, 1024], target=AVX2).loop_nest
     assert "conflicts in L2" in nest.html() and "8 MiB · L3  │ for y" in nest.with_footprints()

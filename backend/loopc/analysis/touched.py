@@ -10,6 +10,7 @@ from loopc.analysis.accesses import loads_of
 from loopc.analysis.features import innermost_dimension
 from loopc.analysis.footprints import Extents, lengths
 from loopc.analysis.program_info import ProgramInfo, StageRun
+from loopc.ir.directives import LoopKind
 from loopc.ir.expr import MEMORY, Expr, walk
 from loopc.ir.hardware import LINE_BYTES, Cache
 from loopc.ir.ops import Op
@@ -91,16 +92,16 @@ def _box(info: ProgramInfo, sides: Sequence[tuple[Expr, ...]], scope: _Scope) ->
     return box
 
 
-def _scopes(info: ProgramInfo, run: StageRun) -> Iterator[_Scope]:
+def _scopes(info: ProgramInfo, run: StageRun, loops: Sequence[Loop]) -> Iterator[_Scope]:
     """From a vector outwards."""
     footprints, nest, times = info.footprints, run.nest, float(run.points)
     variables = info.algorithm.functions[nest.stage.func].definitions[nest.stage.number].variables
     visited = dict.fromkeys(variables, 1)
-    for i, loop in reversed(list(enumerate(nest.loops))):
+    for i, loop in reversed(list(enumerate(loops))):
         if (trips := footprints.trips(loop)) > 1:
             times /= trips
             visited = {var: n * trips if var in loop.variables else n for var, n in visited.items()}
-            domain = footprints.swept(nest, nest.loops[i:])
+            domain = footprints.swept(nest, loops[i:])
             pairs = zip(visited.values(), lengths(domain), strict=True)
             yield _Scope(loop, domain, [min(n / max(span, 1), 1) for n, span in pairs], times)
     times = run.productions
@@ -113,14 +114,19 @@ def _scopes(info: ProgramInfo, run: StageRun) -> Iterator[_Scope]:
 
 
 def touched_by_loops(
-    info: ProgramInfo, run: StageRun
+    info: ProgramInfo, run: StageRun, *, all_lanes: bool = True
 ) -> Iterator[tuple[Loop, dict[Storage, Touched], float]]:
-    """From the innermost loop outwards: what a stage touches in it, and how often it runs."""
+    """From the innermost loop outwards: what a stage touches in it, and how often it runs.
+
+    A loop inside a vector loop runs for all its lanes at once. The cost model's rates were fitted
+    without `all_lanes`, where it counts one.
+    """
+    loops = sorted(run.nest.loops, key=lambda loop: all_lanes and loop.kind is LoopKind.VECTOR)
     body, own = run.nest.body, run.store.storages[0].name
     storages = Counter([*(access.storage for access in loads_of(run)), *run.store.storages])
     both = zip(body.writes, body.reads.get(own, body.writes), strict=True)
     sides = {**body.reads, own: [tuple(dict.fromkeys(written + read)) for written, read in both]}
-    for scope in _scopes(info, run):
+    for scope in _scopes(info, run, loops):
         points = run.points / max(scope.times, 1)
         touched = {
             storage: _touched(storage, _box(info, sides[storage.name], scope), count * points)

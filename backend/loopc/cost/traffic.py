@@ -54,7 +54,7 @@ def _fetches(
     caches = [machine.l1, machine.l2, machine.l3]
     touched: dict[Storage, Touched] = {}
     times = 0.0
-    for _, touched, times in touched_by_loops(info, run):
+    for _, touched, times in touched_by_loops(info, run, all_lanes=False):
         while caches and sum(part.room(_PAGE) for part in touched.values()) > caches[0]:
             caches.pop(0)
             yield touched, times
