@@ -63,7 +63,7 @@ class CacheMisses(Sequence[dict[str, int]]):
     @overload
     def __getitem__(self, level: slice) -> list[dict[str, int]]: ...
     def __getitem__(self, level: int | slice) -> Any:
-        return self._levels[level]
+        return [*map(dict, self._levels)][level]  # copies, since a Plan keeps this
 
     def __len__(self) -> int:
         return len(self.caches)
