@@ -39,7 +39,7 @@ def test_the_first_notebook_from_its_controls_to_its_export(lab):
     lab.click(explorer.get_by_label("with the algorithm"))
     expect(explorer.locator(".ll-tab:visible pre")).to_contain_text("def run(")
     with lab.page.expect_download() as download:
-        lab.click(explorer.get_by_role("button", name="Download"))
+        lab.click(explorer.get_by_role("button", name="Download", exact=True))
     lab.run_cell(EXPORT, cells[EXPORT].source)
     expect(lab.page.locator(".jp-OutputArea-output").last).to_contain_text("the same picture")
     source = Path(download.value.path()).read_text()

@@ -103,7 +103,8 @@ def check_rest(ui):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_all_that_is_shown_agrees_after_any_actions(seed):
+def test_all_that_is_shown_agrees_after_any_actions(seed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # "Write library" writes below the working folder
     rng, log, comments = random.Random(seed), [], iter(range(1000))
     with explore([blur, row_sums][seed % 2](), SIZES, history=History()) as explorer:
         ui = Controls(explorer)

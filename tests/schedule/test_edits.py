@@ -55,7 +55,7 @@ def test_choices_for_a_reduction_loop(matmul, resolved):
 
 def test_the_stage_graph_has_inputs_and_made_funcs(blur):
     graph = stage_graph(hl.lower(blur, [8, 8], "copy = rows.in_(out)\ncopy.compute_at(out, y)"))
-    assert graph == {
+    assert {name: (node.sources, node.level) for name, node in graph.items()} == {
         "src": ((), "input"),
         "src_edge": (("src",), "inline"),
         "rows": (("src_edge",), "inline"),
