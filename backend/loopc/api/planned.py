@@ -14,6 +14,7 @@ from loopc.ir.program import Program
 from loopc.ir.snapshot import Snapshot
 from loopc.ir.target import Target
 from loopc.lowering.driver import lower_resolved
+from loopc.lowering.ragged import with_typical_rows
 from loopc.lowering.tree import Lowered
 from loopc.runtime.quiet import Checkpoint, carry_on
 from loopc.schedule.edits import Chosen
@@ -49,15 +50,22 @@ class Planned:
         return self._made.program.sizes.varying is not None
 
     @cached_property
-    def _lowered(self) -> Lowered:
-        """What is analysed."""
+    def _fixed(self) -> Lowered:
         if not self.any_size:
             return self._made
         return lower_resolved(self._resolved, self._sizes, self.target)
 
+    @cached_property
+    def _lowered(self) -> Lowered:
+        """What is analysed."""
+        typical = with_typical_rows(self._resolved, self._sizes)
+        if typical is self._resolved:
+            return self._fixed
+        return lower_resolved(typical, self._sizes, self.target)
+
     @property
     def _program(self) -> Program:
-        return self._lowered.program
+        return self._fixed.program
 
     @cached_property
     def _chosen(self) -> Chosen:

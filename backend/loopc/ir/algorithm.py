@@ -23,13 +23,21 @@ class StageId(NamedTuple):
         return f"{self.func}.update({self.number - 1})" if self.number else self.func
 
 
+#: The extent of a ragged Axis. It leaves room in an int32 for the tail of a split.
+ENDLESS = (1 << 31) - (1 << 20)
+
+
 @dataclass(frozen=True)
 class Axis:
-    """A reduction variable. Its bounds depend on shapes and Params alone."""
+    """A reduction variable. Its bounds depend on shapes and Params alone.
+
+    A `ragged` one counts from zero, and a test in the predicate ends it: see `Definition.rows`.
+    """
 
     name: str
     min: Expr
     extent: Expr
+    ragged: bool = field(default=False, repr=False)
 
 
 class Assignment(NamedTuple):
@@ -73,6 +81,23 @@ class Definition:
         """The loops of the unscheduled stage, innermost first."""
         pure = (arg.value for arg in self.args if arg.op is Op.VAR)
         return (*(axis.name for axis in self.rvars), *pure)
+
+    @cached_property
+    def rows(self) -> dict[str, tuple[Expr, Expr]]:
+        """For each ragged RVar, both sides of the test `position < length` that ends it."""
+        ragged = [axis.name for axis in self.rvars if axis.ragged]
+        tests = [self.predicate] if ragged else []
+        while any(e.op is Op.AND for e in tests):
+            tests = [part for e in tests for part in (e.args if e.op is Op.AND else (e,))]
+        return {
+            name: next(
+                (test.args[0], test.args[1])
+                for test in tests
+                if test.op is Op.LT
+                if any(e.op is Op.RVAR and e.value == name for e in walk(test.args[:1]))
+            )
+            for name in ragged
+        }
 
     @cached_property
     def callees(self) -> list[str]:
@@ -174,6 +199,10 @@ class Algorithm:
             for name in function.producers:
                 found[name].append(function.name)
         return {name: tuple(names) for name, names in found.items()}
+
+    @cached_property
+    def is_ragged(self) -> bool:
+        return any(d.rows for function in self.functions.values() for d in function.definitions)
 
     def definition(self, stage: StageId) -> Definition:
         return self.functions[stage.func].definitions[stage.number]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from loopc.ir import algorithm as ir
+from loopc.ir.build import conjuncts
 from loopc.ir.errors import HalideError
 from loopc.ir.expr import TRUE, const, node
 from loopc.ir.expr import Expr as Node
@@ -46,7 +47,7 @@ class Definition:
             self._check_pure(func)
         check_packets(func.name(), self.nodes, walk(self.predicate), is_update=number > 0)
         if any(e.op is Special.RANDOM for e in self.nodes):
-            point = [r._expr() for r in self.rvars] + [args[i] for i in self.pure]
+            point = [r._counter() for r in self.rvars] + [args[i] for i in self.pure]
             seeded = iter(seed_randoms([*args, *values, *self.predicate], func, number, point))
             for part in (self.args, self.values, self.predicate):
                 part[:] = [next(seeded) for _ in part]
@@ -58,7 +59,7 @@ class Definition:
         self._frozen: tuple[list[str], ir.Definition] | None = None
 
     def _walk(self) -> None:
-        bounds = [e for r in self.rvars for e in (r.min(), r.extent())]
+        bounds = [e for r in self.rvars for e in (r._min, r._extent)]
         self.nodes = walk([*self.args, *self.values, *self.predicate, *bounds])
 
     def _check_pure(self, func: Any) -> None:
@@ -101,6 +102,12 @@ class Definition:
         self._check_bound(name)
         if clash := next((r.name() for r in self.rvars if r.name() in own), None):
             raise HalideError(f"{name} has a Var and an RVar that are both {clash}. Rename one.")
+        for rvar in self.rvars:
+            if any(e.op is Op.CALL and e.value[0] is func for e in walk(rvar._row or ())):
+                raise HalideError(
+                    f"The bounds of {rvar.name()} read {name}, which this update changes. "
+                    "Keep them in a Func of their own."
+                )
         for e in self.nodes:
             if e.op is Op.CALL and e.value[0] is func:
                 for i, var in self.pure.items():
@@ -120,14 +127,23 @@ class Definition:
         if kept is None or kept[0] != key:
             new = freeze(self.nodes, names)
             func_vars = [names.get(var, var) for var in self.func_vars]
+            tested = new[self.predicate[0]] if self.predicate else TRUE
             frozen = ir.Definition(
                 only_pure_vars_bare([new[arg] for arg in self.args], func_vars),
                 tuple([new[value] for value in self.values]),
-                tuple([ir.Axis(r.name(), new[r.min()], new[r.extent()]) for r in self.rvars]),
-                new[self.predicate[0]] if self.predicate else TRUE,
+                tuple([_axis(r.name(), new[r._min], new[r._extent], tested) for r in self.rvars]),
+                tested,
             )
             kept = self._frozen = key, settled(name, frozen, is_update=self.is_update)
         return kept[1]
+
+
+def _axis(name: str, first: Node, extent: Node, predicate: Node) -> ir.Axis:
+    """An RDom that is made again from an Axis is as ragged as the Axis was."""
+    ragged = (first, extent) == (const(I32, 0), const(I32, ir.ENDLESS)) and any(
+        e.op is Op.LT and e.args[0] is node(Op.RVAR, I32, (), name) for e in conjuncts(predicate)
+    )
+    return ir.Axis(name, first, extent, ragged)
 
 
 def domains(nodes: Sequence[Expr]) -> list[RDom]:

@@ -39,7 +39,8 @@ class _Reduction:
         self.func._name = name or kind
         self.call_args: list[Expr] = []
         self.vars: list[Expr] = []
-        nodes = walk([value, self.domain.predicate])
+        self.point = [rvar._expr() for rvar in self.domain]
+        nodes = walk([value, self.domain.predicate, *self.point])
         taken = {e.value for e in nodes if e.op is Op.VAR}
         replacements: dict[Any, Expr] = {}
         for e in nodes:
@@ -59,11 +60,11 @@ class _Reduction:
     def _without_outer_rvars(self, value: Expr, replacements: dict[Any, Expr]) -> Expr:
         # The predicate may use them too, so the reduction gets an RDom of its own.
         old = self.domain
-        self.domain = RDom([(r.min(), r.extent()) for r in old], old._name)
+        self.domain = RDom([(r._min, r._extent) for r in old], old._name)
         for theirs, mine in zip(old, self.domain, strict=True):
-            replacements[self._key(theirs._expr())] = mine._expr()
-        value, self.domain.predicate = replace(
-            [value, old.predicate],
+            replacements[self._key(theirs._counter())] = mine._counter()
+        value, self.domain.predicate, *self.point = replace(
+            [value, old.predicate, *self.point],
             lambda e: replacements[self._key(e)] if e.op is Op.RVAR else None,
         )
         old._used = True
@@ -95,7 +96,7 @@ def _search(least: bool, r: _Reduction) -> tuple[Expr, ...]:
 
     def step(*best: Expr) -> list[Expr]:
         better = r.value < best[-1] if least else r.value > best[-1]
-        here = [*(rvar._expr() for rvar in r.domain), r.value]
+        here = [*r.point, r.value]
         return [make_select(better, new, old) for new, old in zip(here, best, strict=True)]
 
     return tuple(r.define(start, step))

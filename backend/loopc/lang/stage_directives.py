@@ -48,6 +48,10 @@ class StageDirectives:
         """`for outer: for inner` -> `for fused`."""
         return self._record("fuse", *loop_names((inner, outer, fused)))
 
+    def skew(self, var: Any, by: Any, factor: int = 1) -> Self:
+        """Make the loop `var` count `var + factor * by`, for wavefronts and tiles over time."""
+        return self._record("skew", *loop_names((var, by)), int_argument(factor, "skew"))
+
     def rename(self, old_name: Any, new_name: Any) -> Self:
         """`for old_name` -> `for new_name`."""
         return self._record("rename", *loop_names((old_name, new_name)))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from loopc.ir.algorithm import rvar_name
+from loopc.ir.algorithm import ENDLESS, rvar_name
 from loopc.ir.directives import OUTERMOST
 from loopc.ir.errors import HalideError, HalideKeyError, HalideTypeError
 from loopc.ir.ops import Op
@@ -87,18 +87,23 @@ class Var(Operand):
 class RVar(Operand):
     """One variable of an RDom, or a new name for a loop that a directive makes from one."""
 
-    __slots__ = ("_extent", "_min", "_name", "domain")
+    __slots__ = ("_extent", "_min", "_name", "_row", "domain")
 
     def __init__(self, name: "str | RDom" = "") -> None:
         self.domain: RDom | None = None
         self._min = self._extent = Expr()
+        #: If its bounds vary, these are they. It then counts from zero, and adds its min to that.
+        self._row: tuple[Expr, Expr] | None = None
         if isinstance(name, RDom):
             only = name._only()
             self.domain, self._min, self._extent = name, only._min, only._extent
-            name = only._name
+            name, self._row = only._name, only._row
         self._name: str = checked_name(name, "RVar") or f"rv#{next(_unnamed)}"
 
     def _expr(self) -> Expr:
+        return self._counter() if self._row is None else self._counter() + self._row[0]
+
+    def _counter(self) -> Expr:
         if self.domain is None:
             raise HalideError(
                 f"The RVar {self._name} belongs to no RDom, so it can only name a loop in a "
@@ -110,10 +115,10 @@ class RVar(Operand):
         return self._name
 
     def min(self) -> Expr:
-        return self._min
+        return self._row[0] if self._row else self._min
 
     def extent(self) -> Expr:
-        return self._extent
+        return self._row[1] if self._row else self._extent
 
     def __repr__(self) -> str:
         return f"<loopc.RVar {self._name!r}>"
@@ -163,17 +168,28 @@ def invariant(e: Expr, what: str) -> Expr:
     return e
 
 
-def invariant_int(value: Any, what: str) -> Expr:
+def _as_int(value: Any, what: str) -> Expr:
     """A bound or a factor. As in Halide, an integer of any width is cast to int32."""
     e = as_expr(value)
     if e.op is Op.CONST and e.scalar.is_float and abs(e.value) < 2**24 and e.value % 1 == 0:
         return constant(I32, e.value)
     wide = e.op is not Op.CONST and not e.scalar.is_float
-    return invariant(cast(I32, e) if wide else coordinate(e, what), what)
+    return cast(I32, e) if wide else coordinate(e, what)
+
+
+def invariant_int(value: Any, what: str) -> Expr:
+    return invariant(_as_int(value, what), what)
+
+
+def _varies(e: Expr) -> bool:
+    return any(part.op in _VARYING for part in walk([e]))
 
 
 class RDom(Operand):
-    """A box of points that an update runs over, first dimension innermost."""
+    """The points that an update runs over, first dimension innermost.
+
+    It is ragged if its bounds depend on the update's Vars or on data.
+    """
 
     __slots__ = ("_name", "_used", "predicate", "rvars")
 
@@ -189,8 +205,13 @@ class RDom(Operand):
             bounds = as_range(item)
             rvar = RVar(rvar_name(self._name, i))
             rvar.domain = self
-            rvar._min = invariant_int(bounds.min, f"The min of {rvar.name()}")
-            rvar._extent = invariant_int(bounds.extent, f"The extent of {rvar.name()}")
+            rvar._min = _as_int(bounds.min, f"The min of {rvar.name()}")
+            rvar._extent = _as_int(bounds.extent, f"The extent of {rvar.name()}")
+            if _varies(rvar._min) or _varies(rvar._extent):
+                rvar._row, rvar._min = (rvar._min, rvar._extent), constant(I32, 0)
+            if _varies(rvar._extent):
+                self.where(make(Op.LT, BOOL, (rvar._counter(), rvar._extent)))
+                rvar._extent = constant(I32, ENDLESS)
             self.rvars.append(rvar)
 
     def _only(self) -> RVar:

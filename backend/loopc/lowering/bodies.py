@@ -1,23 +1,25 @@
 """The body of a stage: its definition, with inlined Funcs written out and sizes put in."""
 
 from collections.abc import Generator, Iterable
+from functools import partial
 from itertools import islice
 
 from loopc.ir import build, index
-from loopc.ir.algorithm import Assignment, StageId
+from loopc.ir.algorithm import Assignment, Function, StageId
 from loopc.ir.errors import ScheduleError
 from loopc.ir.expr import ARGS, COORDS, FALSE, MEMORY, TRUE, Coord, Expr, const, node, walk
 from loopc.ir.intervals import Box, Interval, contains
 from loopc.ir.ops import Op
 from loopc.ir.piecewise import envelope
-from loopc.ir.program import Message, Storage
+from loopc.ir.program import Message, Storage, loads
 from loopc.ir.types import I32, INDEX, Type
+from loopc.lowering import rings
 from loopc.lowering.context import Context, Restart
 from loopc.lowering.contraction import with_product_fused
 from loopc.lowering.footprints import footprint, int32_range
 from loopc.lowering.overflow import without_wrapping
 from loopc.lowering.predicates import narrowed, on_coordinates
-from loopc.lowering.tree import Body, Effect, Source
+from loopc.lowering.tree import Body, Effect, Ring, Source
 from loopc.lowering.value_ranges import (
     TABLE_LIMIT,
     cap_distances,
@@ -42,23 +44,38 @@ def stage_body(
     inliner = _Inliner(context, stage, domain)
     inliner.assume(context.resolved.funcs[stage.func].stages[stage.number].tests)
     roots = [e for at, values in definition.assignments for e in at + values]
-    results = iter(inliner.run((*roots, definition.predicate), variables))
+    predicate, ring = definition.predicate, rings.ring_of(context, stage.func)
+    is_recurrence = ring is not None and stage.number == len(ring.sweeps)
+    if is_recurrence:
+        inliner.writing = inliner.run(definition.args, variables)
+    elif ring and not ring.filled:  # the starting values are computed where they are read
+        roots = [*definition.args, *(const(value.type, 0) for value in definition.values)]
+        predicate = FALSE if stage.number else TRUE
+    ends = [e for pair in definition.rows.values() for e in pair]
+    results = iter(inliner.run((*roots, predicate, *ends), variables))
+    place = inliner.stored_at if is_recurrence else inliner.coordinates
     assignments = [
         Assignment(
-            inliner.coordinates(stage.func, tuple(islice(results, len(at)))),
+            place(stage.func, tuple(islice(results, len(at)))),
             tuple(islice(results, len(values))),
         )
         for at, values in definition.assignments
     ]
-    if inliner.inlined and context.may_fuse_term(stage, {name for name, _ in inliner.inlined}):
+    calls = [call for call in inliner.inlined if call[0] in context.inlined]
+    if calls and context.may_fuse_term(stage, {name for name, _ in calls}):
         assignments = [
             Assignment(at, tuple(with_product_fused(value, stage.func) for value in values))
             for at, values in assignments
         ]
     (at, values), predicate, effects = assignments[0], next(results), tuple(inliner.effects)
     predicate = inliner.exact(predicate)
+    rows = {
+        name: (build.cast(INDEX, inliner.exact(next(results))), build.cast(INDEX, next(results)))
+        for name in definition.rows
+    }
+    lengths = loads(length for _, length in rows.values())  # read before any test is made
     roots = [e for at, values in assignments for e in at + values]
-    nodes = walk([*roots, predicate, *(e for fx in effects for e in (fx[0], *fx.args))])
+    nodes = walk([*roots, predicate, *lengths, *(e for fx in effects for e in (fx[0], *fx.args))])
     first = on_coordinates(predicate)
     tested = set(walk([predicate], lambda e: e.uses & MEMORY))
     pure_dimensions = tuple(d for d, arg in enumerate(definition.args) if arg.op is Op.VAR)
@@ -81,9 +98,10 @@ def stage_body(
         if e.op is Op.LOAD:
             sides = reads.setdefault(e.value.name, [{} for _ in e.args])
             for side, coordinate in zip(sides, e.args, strict=True):
-                side[bound(e.value.name, coordinate, first if e in tested else predicate)] = None
+                where = TRUE if e in lengths else first if e in tested else predicate
+                side[bound(e.value.name, coordinate, where)] = None
     inlined: dict[str, list[tuple[Expr, ...]]] = {}
-    for name, args in inliner.inlined:
+    for name, args in calls:
         inlined.setdefault(name, []).append(args)
     return Body(
         stage,
@@ -102,6 +120,7 @@ def stage_body(
         inlined,
         tuple(assignments[1:]),
         bool(by_data),
+        rows,
     )
 
 
@@ -150,6 +169,7 @@ class _Inliner:
         self.spent = 0
         self.facts: dict[Expr, Expr] = {}  # what a specialization knows to be constant
         self.distances: dict[Expr, int] = {}  # the most that each `abs` and `absd` can be
+        self.writing: tuple[Expr, ...] | None = None  # the point, in a recurrence that is folded
 
     def assume(self, tests: Iterable[tuple[Expr, bool]]) -> None:
         """In a specialization, `select(sharp, a, b)` is `a`, and under `n == 4`, n is 4."""
@@ -181,11 +201,41 @@ class _Inliner:
                 continue
             function = self.context.algorithm.functions[call[0]]
             self._charge(call[0], len(function.definitions[0].nodes), stack)
-            arguments = dict(zip(function.args, call[1], strict=True))
-            stack.append((call, self._expand(function.definitions[0].values, arguments)))
+            stack.append((call, self._starting_values(function, call[1])))
             result = None
         assert result is not None
         return result
+
+    def _starting_values(self, function: Function, args: tuple[Expr, ...]) -> _Expansion:
+        """A Func at one point, as all its definitions but a folded recurrence leave it."""
+        arguments = dict(zip(function.args, args, strict=True))
+        values = yield from self._expand(function.definitions[0].values, arguments)
+        if ring := self.context.rings.get(function.name):
+            at = self.coordinates(function.name, args)
+            for number, update in enumerate(function.definitions[1:-1], 1):
+                variables = arguments | dict(rings.iteration(ring, number, at))
+                new = yield from self._expand(update.values, variables)
+                values = tuple(map(partial(build.select, rings.writes(ring, number, at)), new, values))
+        return values
+
+    def _from_ring(
+        self, ring: Ring, type_: Type, source: Source, args: tuple[Expr, ...]
+    ) -> Generator[_Call, tuple[Expr, ...], Expr]:
+        held = node(Op.LOAD, type_, self.stored_at(source.name, args), source)
+        if source.name == self.stage.func and args == self.writing:
+            is_held = FALSE
+        elif ring.filled:
+            is_held = TRUE
+        else:
+            is_held = rings.writes(ring, len(ring.sweeps), self.coordinates(source.name, args))
+        if is_held is TRUE:
+            return held
+        call = source.name, args
+        return build.select(is_held, held, (self.inlined.get(call) or (yield call))[source.element])
+
+    def stored_at(self, name: str, args: tuple[Expr, ...]) -> tuple[Expr, ...]:
+        ring, at = self.context.rings[name], self.coordinates(name, args)
+        return rings.slot(ring, at) if ring else at
 
     def _charge(self, name: str, size: int, stack: list[tuple[_Call | None, _Expansion]]) -> None:
         cost = size if name in self.cost else 0
@@ -218,6 +268,8 @@ class _Inliner:
             elif op is Op.CALL and value[0] in context.inlined:
                 call = value[0], tuple(map(self.exact, args)) if context.any_size else args
                 e = (self.inlined.get(call) or (yield call))[value[1]]
+            elif op is Op.CALL and (ring := rings.ring_of(context, value[0])):
+                e = yield from self._from_ring(ring, type_, Source(*value), args)
             elif op is Op.CALL:
                 e = self._load(type_, Source(*value), args)
             elif op is Op.READ:

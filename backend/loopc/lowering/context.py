@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from loopc.ir import build, index
@@ -20,7 +21,8 @@ from loopc.ir.types import I32, INDEX
 from loopc.lowering.contraction import Step, contracted
 from loopc.lowering.prologue import PrologueBuilder
 from loopc.lowering.strip_mining import strip_mined
-from loopc.schedule.resolved import INLINE, Resolved
+from loopc.lowering.tree import Ring
+from loopc.schedule.resolved import INLINE, Resolved, StageSchedule
 
 T = TypeVar("T")
 
@@ -70,6 +72,7 @@ class Context:
         self.notes: dict[Note, None] = {}
         self.value_ranges: dict[tuple[str, int], Known] = {}
         self.load_ranges: dict[Expr, Known] = {}  # tighter, since their coordinates are known
+        self.rings: dict[str, Ring | None] = {}  # see `rings.ring_of`
         self._strict = target.has_feature(TargetFeature.StrictFloat)
         self.inlined = {
             name
@@ -108,6 +111,14 @@ class Context:
             return False
         parts = map(self.algorithm.definition, (stage, *map(StageId, inlined)))
         return all(e.op is not Op.STRICT for definition in parts for e in definition.nodes)
+
+    def with_typical_factors(self, stage: StageId) -> StageSchedule:
+        """In code for any size, an RVar is split by the typical factor."""
+        schedule = self.resolved.funcs[stage.func].stages[stage.number]
+        if not self.any_size:
+            return schedule
+        typical = partial(self.integer, what=f"A factor of {stage}", positive=True)
+        return replace(schedule, transforms=tuple(t.specialized(typical) for t in schedule.transforms))
 
     def parameter(self, name: str) -> Expr:
         """A Param's symbol, or else its value, which the program is from now on specialised on."""

@@ -1,4 +1,4 @@
-"""The loops of one stage over a region: splits, fuses, their tails, and guards.
+"""The loops of one stage over a region: splits, fuses, skews, their tails, and guards.
 
 Every loop counts from zero. `split(x, xo, xi, 8)` over 20 points gives, by tail strategy:
 
@@ -27,8 +27,9 @@ from loopc.ir.symbols import SymbolId
 from loopc.lowering.context import Context, Restart
 from loopc.lowering.strip_mining import LONGEST, factor_for
 from loopc.lowering.tree import Loop, Nest
+from loopc.lowering.trimming import simple_tests
 from loopc.schedule.resolved import Dim, StageSchedule
-from loopc.schedule.transforms import Split, Transform
+from loopc.schedule.transforms import Skew, Split, Transform
 
 MAX_DEPTH = 120
 MAX_LANES = 1024
@@ -171,6 +172,11 @@ class LoopBuilder:
         nest.coordinates = tuple(side.lo for side in box)
         for guard in guards:
             self._guard(guard)
+        if nest.schedule.is_skewed:  # each loop skips the corners in which there are no points
+            for count in range(2, len(dims)):
+                for guard in self._box(count, clamp=False)[1]:
+                    for test in simple_tests(guard):
+                        self._guard(test)
         self._skip_if_idle()
         self._check_lanes()
 
@@ -246,6 +252,12 @@ class LoopBuilder:
                 guards.append(index.at_most(lo, last))
                 hi = index.minimum(hi, last) if clamp or lo is not hi else hi
                 lo = index.minimum(lo, last) if clamp else lo
+            if isinstance(transform, Skew):
+                guards += index.at_most(lo, last), index.at_most(index.ZERO, hi)
+                if clamp:
+                    lo, hi = index.minimum(lo, last), index.maximum(hi, index.ZERO)
+                if clamp or lo is not hi:
+                    lo, hi = index.maximum(lo, index.ZERO), index.minimum(hi, last)
             if shifted:
                 latest = index.maximum(index.sub(extents[0], results[0].extent), index.ZERO)
                 lo, hi = map(index.add, (lo, hi), (index.minimum(s, latest) for s in starts))

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 
 from loopc.ir import index
@@ -10,10 +9,12 @@ from loopc.ir.algorithm import Function, StageId
 from loopc.ir.directives import OUTERMOST, LoopKind, Partition
 from loopc.ir.errors import ScheduleError
 from loopc.ir.intervals import Box, Interval
+from loopc.ir.program import loads
 from loopc.lowering import bounds, regions, sliding, storage
 from loopc.lowering.bounds import Ranges
 from loopc.lowering.context import Context, Restart
 from loopc.lowering.loops import LoopBuilder, rounded_splits
+from loopc.lowering.ragged import check_row_loops, row_loops
 from loopc.lowering.sharing import delays
 from loopc.lowering.size import check_size
 from loopc.lowering.tree import Loop, Nest, Realization
@@ -75,7 +76,8 @@ class Placement:
             sites[self.root] = []
         for use in self.uses[name]:
             level = ROOT if is_output else schedule.compute
-            site = use.loops[-1] if level == INLINE else self._find(name, level, use.loops[-1], use)
+            inner = _innermost_for(name, use)
+            site = inner if level == INLINE else self._find(name, level, inner, use)
             sites[site].append(use)
         for site, uses in sites.items():
             store = site
@@ -142,6 +144,7 @@ class Placement:
             builder.build(shared := self._shared_loops(nest), partial(self._is_site, nest))
             for loop in shared[1:]:
                 self.spans[loop][nest] = builder.span(loop.name)
+            check_row_loops(nest)
             check_size(nest, self.sizes)
             for source in nest.body.reads:
                 if source != r.function.name:
@@ -163,12 +166,9 @@ class Placement:
         return ranges
 
     def _check_order(self, r: Realization, stage: StageId, ranges: Ranges) -> None:
-        context, schedule = self.context, r.schedule.stages[stage.number]
+        context, schedule = self.context, self.context.with_typical_factors(stage)
         sizes = {name: (lo, hi - lo + 1) for name, (lo, hi) in ranges.items()}
-        if context.any_size:  # an RVar is split by the typical factor, and its bounds may vary
-            typical = partial(context.integer, what=f"A factor of {stage}", positive=True)
-            transforms = tuple(transform.specialized(typical) for transform in schedule.transforms)
-            schedule = replace(schedule, transforms=transforms)
+        if context.any_size:  # an RVar's bounds may vary
             for axis in context.algorithm.definition(stage).rvars:
                 del sizes[axis.name]
         check_order(r.function, stage.number, schedule, sizes, context.known)
@@ -187,7 +187,8 @@ class Placement:
     def _is_site(self, nest: Nest, loop: Loop) -> bool:
         if self.every_site or loop.shared or not self.levels.isdisjoint(_levels(loop.names)):
             return True
-        return loop is nest.loops[-1] and self._computes_inside(nest)
+        inner = [nest.loops[-1], *(row.parent for row in row_loops(nest))]
+        return loop in inner and self._computes_inside(nest)
 
     def _may_shift(self, nest: Nest) -> bool:
         """Whether a tail may repeat points: not in an update, nor where it would undo one."""
@@ -232,6 +233,15 @@ class Placement:
                 self.shared_loops[parent, names[0]] = loop
             loops.append(parent := self.shared_loops[parent, names[0]])
         return loops
+
+
+def _innermost_for(name: str, use: Nest) -> Loop:
+    """What gives the length of a row must be there before the row's loops start."""
+    for loop in row_loops(use):
+        lengths = (use.body.rows[rvar][1] for rvar in loop.variables.intersection(use.body.rows))
+        if loop.parent and any(load.value.name == name for load in loads(lengths)):
+            return loop.parent
+    return use.loops[-1]
 
 
 def _set_slid(r: Realization, box: Box, site: Loop) -> None:

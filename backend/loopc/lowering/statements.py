@@ -30,8 +30,10 @@ from loopc.lowering import regions
 from loopc.lowering.context import Context
 from loopc.lowering.placement import Placement
 from loopc.lowering.predicates import on_coordinates
+from loopc.lowering.ragged import row_tests
 from loopc.lowering.sharing import groups_in_order, in_order
 from loopc.lowering.tree import Loop, Nest, Realization
+from loopc.lowering.trimming import trimmed
 from loopc.schedule.order import ordered_rvars, reordered_or_concurrent
 
 _CACHE_LINE = 64
@@ -106,7 +108,15 @@ class Writer:
             counter = index.loop_var(loop.depth, loop.label, -loop.warm_up, loop.var.hi)
             block = (*early, *guarded([index.at_most(index.ZERO, counter)], block))
         start, extent = index.number(-loop.warm_up), index.plus(loop.extent, loop.warm_up)
-        block = guarded(loop.guards, block)
+        guards: Sequence[Expr] = loop.guards
+        if loop.kind in (LoopKind.SERIAL, LoopKind.PARALLEL) and not (loop.shared or loop.warm_up):
+            nest = nests[0]
+            if nest.schedule.is_skewed:
+                start, extent, guards = trimmed(guards, loop.depth, extent)
+            if rows := [*row_tests(nest, loop, lambda e: self._lowered(nest, [e])[e])]:
+                _, stop, _ = trimmed(rows, loop.depth, index.add(start, extent))
+                extent = index.sub(stop, start)
+        block = guarded(guards, block)
         if not block:
             return ()
         stage = loop.nest.stage if loop.nest else nests[0].stage
@@ -117,10 +127,8 @@ class Writer:
         inputs = self.context.inputs
         return (inputs[name],) if name in inputs else self.sources[nest, name].storages
 
-    def _store(self, nest: Nest) -> Block:
-        body, name = nest.body, nest.stage.func
-        if all(e.op is Op.UNDEF for e in self.context.algorithm.definition(nest.stage).values):
-            return ()
+    def _lowered(self, nest: Nest, roots: Sequence[Expr]) -> dict[Expr, Expr]:
+        """Each node of some expressions of a body, in terms of its loops and storages."""
         made: dict[Expr, Expr] = {}
 
         def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
@@ -134,11 +142,19 @@ class Writer:
                 made[e] = build.rebuild(e, args)
             return made[e]
 
+        rewrite(roots, change)
+        return made
+
+    def _store(self, nest: Nest) -> Block:
+        body, name = nest.body, nest.stage.func
+        if all(e.op is Op.UNDEF for e in self.context.algorithm.definition(nest.stage).values):
+            return ()
+
         def lowered(roots: Sequence[Expr]) -> tuple[Expr, ...]:
             return tuple([made[e] for e in roots])
 
         extra = [e for effect in body.effects for e in (effect.condition, *effect.args)]
-        rewrite([*body.roots, *extra], change)
+        made = self._lowered(nest, [*body.roots, *extra])
         storages, atomic = nest.realization.storages, nest.schedule.atomic
         store, *scattered = (
             Store(nest.stage, storages, lowered(at), lowered(values), atomic)

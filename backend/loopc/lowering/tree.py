@@ -9,8 +9,9 @@ from loopc.ir import build, index
 from loopc.ir.algorithm import Assignment, Function, StageId
 from loopc.ir.directives import LoopKind, Partition
 from loopc.ir.expr import TRUE, Expr
-from loopc.ir.intervals import Box
+from loopc.ir.intervals import Box, Interval
 from loopc.ir.program import Message, Program, Storage, Store
+from loopc.schedule.recurrence import Sweeps
 from loopc.schedule.resolved import FuncSchedule, StageSchedule
 from loopc.schedule.transforms import Transform
 
@@ -28,6 +29,17 @@ class Effect(NamedTuple):
     condition: Expr
     message: Message
     args: tuple[Expr, ...]
+
+
+class Ring(NamedTuple):
+    """How a recurrence is folded along its time. See `rings`."""
+
+    time: int  # the dimension
+    size: int
+    phase: tuple[tuple[int, int], ...]  # a slot is the sum of these multiples of dimensions
+    filled: bool  # whether it holds the starting values too
+    sweeps: tuple[Sweeps, ...]  # of each update, with an INDEX for each start
+    boxes: tuple[dict[int, Interval], ...]  # that each update writes, but for its Vars
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +61,8 @@ class Body:
     inlined: dict[str, list[tuple[Expr, ...]]]
     scattered: tuple[Assignment, ...]  # the points after the first, under `scatter`
     bounded_by_data: bool  # whether a test of data in its `where` keeps some access in bounds
+    #: For each ragged RVar, its position and the length of its row.
+    rows: Mapping[str, tuple[Expr, Expr]]
     #: In code for any size, an RDom may be empty. A Func that only such stages read is not needed.
     has_points: Expr = TRUE
     needed: Expr = TRUE

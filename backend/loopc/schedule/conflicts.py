@@ -18,6 +18,7 @@ from loopc.ir.expr import Expr, const, node, walk
 from loopc.ir.ops import Op
 from loopc.ir.ranges import Known, unwrapped_range
 from loopc.ir.types import BOOL, I32, I64, LIMITS
+from loopc.schedule.distances import flow_distance, is_kept
 from loopc.schedule.factors import written_size
 from loopc.schedule.order import IN_ORDER, own_reads
 from loopc.schedule.resolved import StageSchedule
@@ -229,6 +230,9 @@ def find_conflict(
     guard = definition.predicate
     guards = not any(e.op is Op.CALL and e.value[0] == stage.func for e in walk([guard]))
     for (first, second), accesses in pairs.items():
+        distance = flow_distance(definition, first if accesses[0] == "read" else second)
+        if distance and is_kept(definition, distance, schedule, _System(stage, {}, constant).known):
+            continue
         system = _System(stage, bounds, constant)
         loops = [system.iteration(definition, schedule, side) for side in (0, 1)]
         if guards and written_size(guard) <= _MOST_NODES:

@@ -1,6 +1,7 @@
 """Decide whether the loops of an update may run in the order, and at once, as scheduled."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from loopc.ir.algorithm import Function, StageId
@@ -11,6 +12,8 @@ from loopc.schedule.associativity import Monoid, monoid_of
 from loopc.schedule.conflicts import Conflict, find_conflict
 from loopc.schedule.order import IN_ORDER, ordered_rvars, reordered_or_concurrent
 from loopc.schedule.resolved import StageSchedule
+from loopc.schedule.skewing import skews_for
+from loopc.schedule.transforms import Skew
 
 
 class OrderError(ScheduleError):
@@ -18,6 +21,7 @@ class OrderError(ScheduleError):
 
     conflict: Conflict
     update: tuple[Function, StageSchedule, Mapping[str, tuple[int, int]]]  # what was checked
+    skews: list[Skew]  # that would make the loops legal, if they came before all other transforms
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,28 @@ def check_order(
     if not open_:
         return
     stage = StageId(function.name, number)
-    conflict = find_conflict(
-        stage, function, stage_schedule, bounds, constant, order=open_.order, races=open_.races
-    )
-    if conflict is not None:
-        error = OrderError(_explain(conflict, stage_schedule, open_.monoid))
-        error.conflict, error.update = conflict, (function, stage_schedule, bounds)
-        raise error
+
+    def conflict_in(schedule: StageSchedule) -> Conflict | None:
+        order = open_.order or schedule is not stage_schedule
+        return find_conflict(
+            stage, function, schedule, bounds, constant, order=order, races=open_.races
+        )
+
+    if (conflict := conflict_in(stage_schedule)) is None:
+        return
+    definition, skews = function.definitions[number], None
+    if open_.monoid is None and len(definition.rvars) > 1 and not definition.rows:
+        with suppress(ScheduleError):  # too intricate to settle
+            rvars = [axis.name for axis in definition.rvars]
+            skews = skews_for(rvars, stage_schedule, conflict, conflict_in)
+    text = _explain(conflict, stage_schedule, open_.monoid)
+    if skews:
+        calls = "".join(f".skew({skew.var}, {skew.by}, {skew.factor})" for skew in skews)
+        text += f"\nA skew would allow it: start the directives of this stage with {stage}{calls}."
+    error = OrderError(text)
+    error.conflict, error.update = conflict, (function, stage_schedule, bounds)
+    error.skews = skews or []
+    raise error
 
 
 def _explain(conflict: Conflict, schedule: StageSchedule, monoid: Monoid | None) -> str:

@@ -78,7 +78,7 @@ class FuncBuilder:
 
         return FuncBuilder(
             function,
-            [StageLoops(moved(old.stage), [*old.dims], [*old.transforms]) for old in self.loops],
+            [replace(old.copy(), stage=moved(old.stage), avoid=tuple) for old in self.loops],
             [*self.storage],
             {what: replace(d, stage=moved(d.stage)) for what, d in self.levels.items()},
             [*self.bounds],

@@ -11,7 +11,7 @@ from loopc.schedule.errors import blame, listing, unknown_func
 from loopc.schedule.levels import level_text
 from loopc.schedule.loops import position
 from loopc.schedule.resolved import INLINE, Dim, FuncSchedule, StageSchedule
-from loopc.schedule.transforms import Rename, Split
+from loopc.schedule.transforms import Rename, Skew, Split
 
 Node = TypeVar("Node", bound=Hashable)
 #: One loop, by what each stage that shares it calls it.
@@ -96,7 +96,7 @@ def _lineage(schedule: StageSchedule, loop: str) -> Hashable:
     made: dict[str, Hashable] = {}
     for transform in schedule.transforms:
         sources = tuple(made.get(name, name) for name in transform.sources)
-        factor = transform.factor if isinstance(transform, Split) else None
+        factor = transform.factor if isinstance(transform, Split | Skew) else None
         for n, name in enumerate(transform.results):
             made[name] = sources[0] if isinstance(transform, Rename) else (sources, factor, n)
     return made.get(loop, loop)

@@ -19,7 +19,7 @@ from loopc.schedule.signatures import aspect, renamed
 from loopc.schedule.spelling import as_factor, directives_for, short_form
 from loopc.schedule.table import DIRECTIVES, LEVELS, Argument, Aspect
 from loopc.schedule.text import identifier
-from loopc.schedule.transforms import Split, Transform
+from loopc.schedule.transforms import Skew, Split, Transform
 from loopc.schedule.value import Schedule, unlocated
 
 Factor = int | Expr
@@ -90,6 +90,8 @@ class _Edit:
                 made = made.difference(sources).union(results)
         for at in reversed([*indices, *doomed]):
             transform = transforms.pop(at)
+            if isinstance(transform, Skew):
+                continue
             self.loops.dims = _before(transform, self.loops.dims)
             moved = dict.fromkeys(transform.results, transform.sources[0])
             self.follow = moved | {old: moved.get(new, new) for old, new in self.follow.items()}
@@ -211,7 +213,7 @@ def set_split(
 
 
 def take_back(schedule: Schedule, index: int) -> Schedule | None:
-    """Undo the splits, fuse or rename of `schedule.directives[index]`. None if it makes none.
+    """Undo the transforms of `schedule.directives[index]`. None if it makes none.
 
     Later splits of its loops move to the loop that comes back:
     tile(x, y, xi, yi, 64, 8).vectorize(xi, 16)  ->  vectorize(x, 16)
@@ -221,6 +223,9 @@ def take_back(schedule: Schedule, index: int) -> Schedule | None:
     edit = _Edit(schedule, directive.stage)
     if not (indices := edit.made.get(index)):
         return None
+    if directive.name == "skew":  # its loops stay, and so can all that is made from them
+        del edit.loops.transforms[indices[0]]
+        return edit.done()
     before = list(edit.loops.dims)
     splits = [transform for transform in edit.undo(indices) if isinstance(transform, Split)]
     for split in splits:
@@ -240,6 +245,12 @@ def fuse(schedule: Schedule, stage: StageId, inner: str, outer: str) -> Schedule
     if any(dim.kind is LoopKind.PARALLEL for dim in pair):
         edit.loops.mark([fused], LoopKind.PARALLEL)
     edit.follow = {dim.name: fused for dim in pair}
+    return edit.done()
+
+
+def skew(schedule: Schedule, stage: StageId, loop: str, by: str, factor: int = 1) -> Schedule:
+    edit = _Edit(schedule, stage)
+    edit.loops.skew(loop, by, factor)
     return edit.done()
 
 

@@ -12,9 +12,10 @@ from loopc.schedule.errors import listing, nearest
 from loopc.schedule.names import Names
 from loopc.schedule.resolved import Dim
 from loopc.schedule.signatures import without_tail
-from loopc.schedule.transforms import Fuse, Rename, Split, Transform
+from loopc.schedule.transforms import Fuse, Rename, Skew, Split, Transform
 
 MOST_LOOPS = 64
+MOST_SKEWS, STEEPEST_SKEW = 8, 64
 _POLICIES = dict.fromkeys(("never_partition", "never_partition_all"), Partition.Never)
 _POLICIES |= dict.fromkeys(("always_partition", "always_partition_all"), Partition.Always)
 
@@ -67,6 +68,7 @@ class StageLoops:
     dims: list[Dim]
     transforms: list[Transform] = field(default_factory=list)
     avoid: Callable[[], Collection[str]] = tuple  # the names that the user gives to new loops
+    ragged: frozenset[str] = frozenset()  # the RVars whose extents vary
 
     @classmethod
     def of(cls, stage: StageId, definition: Definition) -> "StageLoops":
@@ -75,7 +77,7 @@ class StageLoops:
         dims = (
             Dim(v, reduction=at < count, variables=frozenset([v])) for at, v in enumerate(names)
         )
-        return cls(stage, list(dims))
+        return cls(stage, list(dims), ragged=frozenset(definition.rows))
 
     def copy(self) -> "StageLoops":
         return replace(self, dims=[*self.dims], transforms=[*self.transforms])
@@ -89,7 +91,7 @@ class StageLoops:
         names = [dim.name for dim in reversed(self.dims)]
         fate = nearest(name, names)
         for transform in self.transforms:
-            if name in transform.sources:
+            if name in transform.sources and not isinstance(transform, Skew):
                 fate = f" It has become {' and '.join(reversed(transform.results))}."
         raise ScheduleError(
             f"{self.stage} has no loop called {name}.{fate}\n"
@@ -143,6 +145,10 @@ class StageLoops:
         if transform.sources == (OUTERMOST,):  # which stays where it is, outside them all
             self.dims.append(Dim(transform.results[0], origin=transform))
             return
+        if isinstance(transform, Skew):  # a step of `by` now moves both variables
+            moved, at = self.dim(transform.var).variables, self.find(transform.by)
+            self.dims[at] = replace(self.dims[at], variables=self.dims[at].variables | moved)
+            return
         old = [dim for name in transform.sources for dim in self.dims if dim.name == name]
         variables = frozenset().union(*(dim.variables for dim in old))
         first = replace(old[0], origin=transform, variables=variables)
@@ -171,9 +177,28 @@ class StageLoops:
             raise ScheduleError(f"{inner} cannot be fused with itself.")
         if first.reduction != second.reduction:
             raise ScheduleError("an RVar can be fused only with an RVar, and a Var with a Var.")
+        self._check_even("fused", first, second)
         fused = {inner: first.name, outer: second.name}.get(fused, fused)
         self.check_new(fused, first.name, second.name)
         self.add(Fuse(first.name, second.name, fused))
+
+    def skew(self, var: str, by: str, factor: Any = 1) -> None:
+        """for by: for var  ->  for by: for var from factor * by"""
+        first, second = self.dim(var), self.dim(by)
+        if first is second:
+            raise ScheduleError(f"{var} cannot be skewed by itself.")
+        if first.reduction != second.reduction:
+            raise ScheduleError("an RVar can be skewed only by an RVar, and a Var by a Var.")
+        if not isinstance(factor, int) or factor > STEEPEST_SKEW:
+            raise ScheduleError(f"the factor of a skew must be a number from 1 to {STEEPEST_SKEW}.")
+        if sum(isinstance(transform, Skew) for transform in self.transforms) >= MOST_SKEWS:
+            raise ScheduleError(f"a stage may have at most {MOST_SKEWS} skews.")
+        self._check_even("skewed", first, second)
+        self.add(Skew(first.name, second.name, factor))
+
+    def _check_even(self, done: str, *dims: Dim) -> None:
+        if ragged := self.ragged.intersection(name for dim in dims for name in dim.variables):
+            raise ScheduleError(f"the extent of {min(ragged)} varies, so it cannot be {done}.")
 
     def rename(self, old: str, new: str) -> None:
         old = self.dim(old).name
@@ -223,6 +248,8 @@ class StageLoops:
                 self.reorder(args)
             case "fuse", _:
                 self.fuse(*args)
+            case "skew", _:
+                self.skew(*args)
             case "rename", _:
                 self.rename(*args)
             case "gpu", _:

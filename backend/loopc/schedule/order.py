@@ -8,7 +8,7 @@ from loopc.ir.expr import Expr, walk
 from loopc.ir.ops import Op
 from loopc.ir.packets import unpacked
 from loopc.schedule.resolved import StageSchedule
-from loopc.schedule.transforms import Transform
+from loopc.schedule.transforms import Skew, Transform
 
 IN_ORDER = (LoopKind.SERIAL, LoopKind.UNROLLED)
 
@@ -16,11 +16,13 @@ IN_ORDER = (LoopKind.SERIAL, LoopKind.UNROLLED)
 def natural_order(rvars: Sequence[str], transforms: Sequence[Transform]) -> list[str] | None:
     """The loops that come from `rvars`, innermost first, nested so as to run as the RDom does.
 
-    None if a fuse has already broken that order.
+    None if a fuse or a skew may have broken that order.
     """
     order = list(rvars)
     for transform in transforms:
         indices = [order.index(name) for name in transform.sources if name in order]
+        if indices and isinstance(transform, Skew):
+            return None
         if len(indices) == 2 and indices[1] != indices[0] + 1:
             return None
         if indices:

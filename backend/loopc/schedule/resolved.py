@@ -6,7 +6,7 @@ from typing import NamedTuple
 from loopc.ir.algorithm import Algorithm, StageId
 from loopc.ir.directives import Directive, LoopAlignStrategy, LoopKind, MemoryType, Partition
 from loopc.ir.expr import Expr
-from loopc.schedule.transforms import Split, Transform
+from loopc.schedule.transforms import Skew, Split, Transform
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,10 @@ class StageSchedule:
     tests: tuple[tuple[Expr, bool], ...] = ()
 
     @property
+    def is_skewed(self) -> bool:
+        return any(isinstance(transform, Skew) for transform in self.transforms)
+
+    @property
     def vectorized_variables(self) -> frozenset[str]:
         return frozenset().union(*(d.variables for d in self.dims if d.kind is LoopKind.VECTOR))
 
@@ -131,3 +135,4 @@ class Resolved:
     reassociated: frozenset[StageId] = frozenset()  # float sums in a new order
     #: If it has specializations, the algorithm and directives from which to resolve each.
     source: tuple[Algorithm, tuple[Directive, ...]] | None = None
+    keeps_every_step: bool = False  # whether recurrences stay unfolded, to be drawn

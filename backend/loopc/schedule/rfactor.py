@@ -24,7 +24,7 @@ from loopc.schedule.errors import listing
 from loopc.schedule.loops import StageLoops
 from loopc.schedule.order import natural_order
 from loopc.schedule.resolved import Dim
-from loopc.schedule.transforms import Split, Transform
+from loopc.schedule.transforms import Skew, Split, Transform
 
 ZERO, ONE = const(I32, 0), const(I32, 1)
 
@@ -64,6 +64,11 @@ def rfactor(
             "product."
         )
     domain, pure_transforms = _apply_transforms(definition, loops.transforms)
+    if ragged := next((rvar for rvar in kept if domain.axes[rvar].ragged), None):
+        raise ScheduleError(
+            f"the extent of {ragged} varies, so there cannot be a part for each of its steps. "
+            "Split it, and keep the inner loop."
+        )
     order = natural_order([axis.name for axis in definition.rvars], loops.transforms)
     ordered = [component for component in monoid.components if not component.commutative]
     if order is not None and set(order[len(order) - len(kept) :]) == {*kept}:
@@ -99,11 +104,12 @@ def rfactor(
                 raise ScheduleError(f"the merge needs the Var {arg}, so no loop may take its name.")
             merge_dims.append(_as_variable(Dim(arg), arg))
     definitions = (*function.definitions[:number], merge, *function.definitions[number + 1 :])
+    rows = frozenset(axis.name for axis in inner_axes if axis.ragged)
     return Factored(
         replace(function, definitions=definitions),
         StageLoops(loops.stage, merge_dims, list(pure_transforms), loops.avoid),
         partial,
-        StageLoops(StageId(name, 1), partial_dims, list(pure_transforms)),
+        StageLoops(StageId(name, 1), partial_dims, list(pure_transforms), ragged=rows),
         monoid.exact,
     )
 
@@ -154,16 +160,21 @@ def _apply_transforms(
         if transform.sources[0] not in axes:
             others.append(transform)
             continue
+        if isinstance(transform, Skew):
+            raise ScheduleError("its RVars are skewed. Factor it first, and then skew the parts.")
         olds, guards, new = [axes.pop(name) for name in transform.sources], [], {}
         extents = [axis.extent for axis in olds]
         # Two negative extents are an empty RDom, and their product must not say otherwise.
         clamped = [build.binary(Op.MAX, n, ZERO) for n in extents] if olds[1:] else extents
         made = transform.result_extents(clamped)
         axes |= {name: Axis(name, ZERO, n) for name, n in zip(transform.results, made, strict=True)}
+        if olds[0].ragged:  # the outer part is ragged in its place
+            axes[transform.results[-1]] = replace(axes[transform.results[-1]], ragged=True)
         offsets = transform.backward([*map(_rvar, transform.results)], extents)
         for old, offset in zip(olds, offsets, strict=True):
             if (
                 isinstance(transform, Split)
+                and not old.ragged
                 and build.binary(Op.MOD, old.extent, made[0]) is not ZERO
             ):
                 # The guard skips the tail, and the min shows bounds inference that it does.

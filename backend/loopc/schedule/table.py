@@ -137,6 +137,7 @@ DIRECTIVES: dict[str, Spec] = {
         splits=True,
     ),
     "fuse": Spec(Aspect.LOOPS, _split("inner outer", "fused", "")),
+    "skew": Spec(Aspect.LOOPS, _loops("var by"), _split("var by", "", "factor")),
     "rename": Spec(Aspect.LOOPS, _split("old_name", "new_name", "")),
     "reorder": Spec(Aspect.LOOPS, _loops("vars"), variadic=True),
     "serial": Spec(Aspect.LOOPS, _loops("var")),

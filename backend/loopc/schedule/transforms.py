@@ -120,6 +120,35 @@ class Fuse(Transform):
 
 
 @dataclass(frozen=True)
+class Skew(Transform):
+    """The loop `var` comes to count `var + factor * by`. Both keep their names and places."""
+
+    var: str
+    by: str
+    factor: int
+
+    sources = results = property(lambda self: (self.var, self.by))
+    call = property(lambda self: ("skew", self.var, self.by, self.factor))
+
+    def _moved(self, op: Op, var: Expr, by: Expr) -> Expr:
+        return build.binary(op, var, build.binary(Op.MUL, by, const(by.type, self.factor)))
+
+    def result_extents(self, extents: Values) -> Values:
+        last = build.binary(Op.SUB, extents[1], const(extents[1].type, 1))
+        return self._moved(Op.ADD, extents[0], last), extents[1]
+
+    def forward(self, counters: Values, extents: Values) -> Values:
+        return self._moved(Op.ADD, *counters), counters[1]
+
+    def backward(self, counters: Values, extents: Values) -> Values:
+        return self._moved(Op.SUB, *counters), counters[1]
+
+    def covered(self, spans: Sequence[Interval], extents: Values) -> Sequence[Interval]:
+        var, by = spans
+        return Interval(self._moved(Op.SUB, var.lo, by.hi), self._moved(Op.SUB, var.hi, by.lo)), by
+
+
+@dataclass(frozen=True)
 class Rename(Transform):
     old: str
     new: str

@@ -116,8 +116,8 @@ def _trees(
         position, first = max(loop.position for loop in made), transform.sources[0]
         if isinstance(transform, Split):
             loops[first] = _Loop(before[first], position, (made[0], made[1]), i)
-        elif len(transform.sources) == 1:
-            loops[first] = made[0]
+        elif len(transform.sources) == len(made):
+            loops |= zip(transform.sources, reversed(made), strict=True)
         else:
             fused[i] = made[0]
             loops |= {name: _Loop(before[name], position) for name in transform.sources}
