@@ -94,6 +94,8 @@ def test_two_notebooks_share_one_file(path):
     for thread in threads:
         thread.join()
     first, second = histories
+    while any(len(history) and history.trouble for history in histories):
+        time.sleep(0.05)  # one was kept waiting so long that it writes in the background
     assert [trial.number for trial in first] == list(range(1, 31))
     first.mark(first[4], name="mine")
     second.mark(second[4], starred=True)

@@ -158,15 +158,20 @@ class Interpreter:
     def update(self, name, definition, box, arrays):
         """Run an update in place, and return the box of what it read of its own Func."""
         spans = {}
+        pure = {a.value: s for a, s in zip(definition.args, box, strict=True) if a.op is Op.VAR}
         for axis in reversed(definition.rvars):
             low, extent = (
                 int(self.values(in_order([e]), {}, {})[e]) for e in (axis.min, axis.extent)
             )
+            if axis.ragged:  # as far as the longest row; the predicate ends the others
+                length = definition.rows[axis.name][1]
+                rows = dict(zip(pure, grid(pure.values()), strict=True))
+                extent = int(np.max(self.values(in_order([length]), rows, {})[length]))
             if extent <= 0:
                 return box
             spans[axis.name] = low, low + extent - 1
         steps = [range(hi - lo + 1) for lo, hi in spans.values()]
-        spans |= {a.value: s for a, s in zip(definition.args, box, strict=True) if a.op is Op.VAR}
+        spans |= pure
         shape = [hi - lo + 1 for lo, hi in spans.values()]
 
         # Where one value reads another inside a saturating cast, Halide 21 gives it the new one.

@@ -14,6 +14,7 @@ from loopc.ir.layout import dense
 from loopc.ir.snapshot import Binding
 from loopc.ir.target import as_target
 from loopc.lowering.driver import lower_resolved
+from loopc.lowering.ragged import with_typical_rows
 
 #: Stores and loads in one trace. A longer run gets a smaller grid, and at last is cut short.
 MOST_ACCESSES = 60_000
@@ -36,7 +37,8 @@ def evaluation_order(
     if focus is not None and len(stored) > MOST_TRACED:
         plan, stubs = _around(plan, stored[0])
     sizes = replace(plan._program.sizes, parameters=plan._snapshot.parameters)
-    original = Original(plan._resolved, plan._regions, plan._info, sizes, plan.target)
+    typical = with_typical_rows(plan._resolved, sizes)
+    original = Original(typical, plan._regions, plan._info, sizes, plan.target)
     funcs = [name for name in nearest(plan._lowered, focus) if name not in stubs][:MOST_TRACED]
     small = miniature(original, side, funcs, MOST_ACCESSES)
     while len(funcs) > 2 and accesses(small.info, funcs) > MOST_ACCESSES:

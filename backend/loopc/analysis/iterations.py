@@ -20,7 +20,7 @@ from loopc.schedule.conflicts import Conflict
 from loopc.schedule.dependences import OrderError
 from loopc.schedule.order import IN_ORDER, own_reads
 from loopc.schedule.resolved import StageSchedule
-from loopc.schedule.transforms import Constant, counters_after
+from loopc.schedule.transforms import Constant, Skew, counters_after
 
 _COLUMNS, _ROWS = 10, 6
 
@@ -51,6 +51,9 @@ class IterationSpace:
     steps: dict[Point, int]
     arrows: tuple[Arrow, ...]
     broken: Arrow | None = None  # the dependence that a refused schedule violates
+    #: If a skew shears the grid, what the loops along its columns and rows count, as multiples of
+    #: the first two variables.
+    shear: tuple[tuple[int, int], tuple[int, int]] | None = None
 
 
 def scheduled_space(lowered: Lowered, stage: StageId, constant: Constant) -> IterationSpace | None:
@@ -76,15 +79,19 @@ def _space(
     constant: Constant,
     conflict: Conflict | None,
 ) -> IterationSpace:
-    names = function.definitions[stage.number].variables
+    natural = function.definitions[stage.number].variables
+    names, shear = _sheared(natural, schedule)
     spans = [range(bounds[name][0], sum(bounds[name])) for name in names] or [range(1)]
+    if shear:
+        spans = [spans[0][:_ROWS], spans[1], *(span[:1] for span in spans[2:])]
     ends = [conflict.first, conflict.second] if conflict else []
     pair = [tuple(end.get(name, bounds[name][0]) for name in names) for end in ends]
     columns = _window([(n,) for n in spans[0][:_COLUMNS]], [p[:1] for p in pair], _COLUMNS)
     outer = product(*(span[:_ROWS] for span in reversed(spans[1:])))
     rows = _window([row[::-1] for row in islice(outer, _ROWS)], [p[1:] for p in pair], _ROWS)
     points = [(*column, *row) for row in rows for column in columns]
-    running, arrows = _simulate(stage, function, points, constant)
+    points.sort(key=lambda point: [point[names.index(name)] for name in reversed(natural)])
+    running, arrows = _simulate(stage, function, names, points, constant)
     times = {
         p: _time(dict(zip(names, p, strict=False)), schedule, bounds, constant) for p in running
     }
@@ -103,7 +110,29 @@ def _space(
         {point: numbers[time] for point, time in times.items()},
         tuple(arrow for arrow in arrows if [arrow.source, arrow.target] != pair),
         broken,
+        shear if conflict is None else None,
     )
+
+
+def _sheared(
+    variables: tuple[str, ...], schedule: StageSchedule
+) -> tuple[tuple[str, ...], tuple[tuple[int, int], tuple[int, int]] | None]:
+    """The variables, with the two of the first skew in front, and what skews make of those two."""
+    whole, skews = set(variables), []
+    for transform in schedule.transforms:
+        if isinstance(transform, Skew) and whole >= {*transform.sources}:
+            skews.append(transform)
+        else:
+            whole -= {*transform.sources}
+    if not skews:
+        return variables, None
+    pair = sorted(skews[0].sources, key=variables.index)
+    loops = {pair[0]: (1, 0), pair[1]: (0, 1)}
+    for skew in (skew for skew in skews if {*skew.sources} == {*pair}):
+        (a, b), (c, d) = loops[skew.var], loops[skew.by]
+        loops[skew.var] = a + skew.factor * c, b + skew.factor * d
+    names = *pair, *(name for name in variables if name not in pair)
+    return names, (loops[pair[0]], loops[pair[1]])
 
 
 def _window(first: list[Point], wanted: list[Point], size: int) -> list[Point]:
@@ -126,7 +155,11 @@ def _time(
 
 
 def _simulate(
-    stage: StageId, function: Function, points: Sequence[Point], constant: Constant
+    stage: StageId,
+    function: Function,
+    names: Sequence[str],
+    points: Sequence[Point],
+    constant: Constant,
 ) -> tuple[list[Point], list[Arrow]]:
     """The iterations that may run, and the direct dependences between them."""
     definition = function.definitions[stage.number]
@@ -144,7 +177,7 @@ def _simulate(
                     return
 
     for point in points:
-        at = dict(zip(definition.variables, point, strict=False))
+        at = dict(zip(names, point, strict=False))
 
         def leaf(e: Expr, at: dict[str, int] = at) -> Any:
             if e.op in (Op.VAR, Op.RVAR):

@@ -149,6 +149,10 @@ class _Rows:
         self.shown.add(r)
         first, name = r.storages[0], r.function.name
         remarks = [Remark("×".join(map(str, first.extents)) or "one point")]
+        if r.ring and r.ring.forgets:
+            remarks.append(Remark(f"folded along {r.function.args[r.ring.time]}", "good"))
+        if r.ring and len(r.ring.phase) > 1:
+            remarks.append(Remark("stored by wavefronts", "good"))
         if first.folded:
             along = " and ".join(r.function.args[d] for d in sorted(first.folded))
             remarks.append(Remark(f"folded along {along}", "good"))

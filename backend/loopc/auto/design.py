@@ -1,16 +1,17 @@
 """One pass from an algorithm to a schedule for a CPU."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from loopc.auto.dag import FunctionDag, Vectors, function_dag
 from loopc.auto.decisions import Answer, Decisions, Overrides, Question
 from loopc.auto.inlining import choose_inlined, terms_of_sums
-from loopc.auto.pins import Pins, replayed
+from loopc.auto.pins import Pins, named, replayed
 from loopc.auto.placing import Placer
 from loopc.auto.rewrites import FuncMaker
+from loopc.auto.sweeping import Sweeper
 from loopc.cost.machine import machine_of
 from loopc.ir.algorithm import Algorithm, StageId
 from loopc.ir.directives import Directive
@@ -18,8 +19,10 @@ from loopc.ir.errors import HalideError, ScheduleError
 from loopc.ir.layout import Sizes
 from loopc.ir.target import Target
 from loopc.lowering.driver import lower_resolved
+from loopc.lowering.ragged import with_typical_rows
 from loopc.lowering.tree import Lowered, Nest
 from loopc.schedule.draft import level_directive
+from loopc.schedule.names import func_names
 from loopc.schedule.plain import unbounded_funcs
 from loopc.schedule.resolve import resolve, specialized
 from loopc.schedule.resolved import INLINE, ROOT, Resolved
@@ -38,7 +41,9 @@ class SchedulingProblem:
     reassociate: bool
 
     def lower(self, directives: Iterable[Directive], *, every_site: bool = False) -> Lowered:
+        """To be priced, and not run."""
         resolved = specialized(resolve(self.algorithm, directives), self.sizes)
+        resolved = with_typical_rows(resolved, self.sizes)
         return lower_resolved(resolved, self.sizes, self.target, every_site=every_site)
 
 
@@ -59,6 +64,7 @@ class Designer:
         self.problem, self.machine = problem, machine_of(problem.target, problem.cores)
         self._rewritten = lru_cache(maxsize=16)(self._rewrite)
         self._dag = lru_cache(maxsize=32)(self._build_dag)
+        self._around = lru_cache(maxsize=8)(self._pinning)
 
     def _rewrite(self, directives: tuple[Directive, ...]) -> _Rewritten:
         pins = self.problem.pins
@@ -66,7 +72,8 @@ class Designer:
         inlined = {name for name in pins.frozen if name in funcs and funcs[name].compute == INLINE}
         inlined |= unbounded_funcs(algorithm) - pins.frozen
         pure = (name for name in inlined if len(algorithm.functions[name].definitions) == 1)
-        return _Rewritten(Resolved(algorithm, funcs), frozenset(pure))
+        resolved = with_typical_rows(Resolved(algorithm, funcs), self.problem.sizes)
+        return _Rewritten(resolved, frozenset(pure))
 
     def _build_dag(
         self, directives: tuple[Directive, ...], inlined: frozenset[str], vectors: Vectors
@@ -94,7 +101,25 @@ class Designer:
 
     def design(self, overrides: Overrides | None = None, *, fuse: bool = True) -> Design:
         """Without `fuse`, no Func is made and each one is inlined or at root."""
-        problem, machine, decisions = self.problem, self.machine, Decisions(overrides)
+        decisions = Decisions(overrides)
+        swept = tuple(self._swept(decisions))
+        return (self._around(swept) if swept else self)._designed(decisions, fuse=fuse)
+
+    def _swept(self, decisions: Decisions) -> Iterator[Directive]:
+        problem, funcs = self.problem, self._dag((), frozenset(), Vectors())
+        names = func_names(self._rewritten(()).resolved.algorithm)
+        sweeper = Sweeper(self.machine, problem.sizes, decisions, names, problem.reassociate)
+        for name, func in funcs.items():
+            if name not in problem.pins.frozen and len(func.stages) > 1:
+                yield from sweeper.directives(func)
+
+    def _pinning(self, directives: tuple[Directive, ...]) -> "Designer":
+        pins = self.problem.pins
+        more = Pins((*pins.directives, *directives), pins.frozen | named(directives), pins.given)
+        return Designer(replace(self.problem, pins=more))
+
+    def _designed(self, decisions: Decisions, *, fuse: bool) -> Design:
+        problem, machine = self.problem, self.machine
         frozen, algorithm = problem.pins.frozen, self._rewritten(()).resolved.algorithm
         rewriter = FuncMaker(algorithm, frozen, machine, decisions, reassociate=problem.reassociate)
         made = rewriter.made

@@ -19,6 +19,7 @@ from loopc.codegen.passes.narrow import narrow
 from loopc.codegen.passes.partial_sums import hoist_lane_reductions
 from loopc.codegen.passes.partition import partition
 from loopc.codegen.passes.phases import align_mins, split_phases
+from loopc.codegen.passes.rare_clamps import rare_clamps
 from loopc.codegen.passes.registers import carry_scans, promote
 from loopc.codegen.passes.unroll import unroll
 from loopc.codegen.passes.unswitch import unswitch
@@ -86,7 +87,7 @@ def optimized(block: Block, target: Target) -> Block:
     machine = target.machine
     block = narrow(flatten(block, fma=machine.fma, has_float16="float16" in machine.extensions))
     block = split_phases(unroll(partition(align_mins(unswitch(block)))))
-    return carry_scans(promote(hoist_lane_reductions(block, machine)))
+    return rare_clamps(carry_scans(promote(hoist_lane_reductions(block, machine))))
 
 
 def vectorized(block: Block, target: Target) -> Block:

@@ -11,7 +11,9 @@ from loopc.interop.dialects import Cpp, Python, type_text
 from loopc.interop.overcompute import Extents
 from loopc.interop.schedule_code import ScheduleCode
 from loopc.ir.algorithm import Algorithm
+from loopc.ir.errors import HalideError
 from loopc.ir.layout import Sizes
+from loopc.schedule.recurrence import recurrence_of
 from loopc.schedule.resolved import Resolved
 from loopc.schedule.text import WIDTH, quoted
 from loopc.schedule.value import Schedule
@@ -34,8 +36,29 @@ class Export:
     promised: Extents  # by `min_sizes`
 
     def adapted(self) -> Adapted:
+        _check_halide_has(self)
         chosen = self.algorithm, self.schedule.directives, self.resolved, self.sizes
         return Adapted(*chosen, self.folds, self.promised)
+
+
+def _check_halide_has(export: Export) -> None:
+    way = 'Ship it as a library with Plan.build, or export it with format="loopc".'
+    for directive in export.schedule.directives:
+        if directive.name == "skew":
+            raise HalideError(f"Halide has no skew, which {directive.stage} uses. {way}")
+    for function in export.algorithm.functions.values():
+        for stage, definition in zip(function.stages, function.definitions, strict=True):
+            for rvar in definition.rows:
+                raise HalideError(
+                    f"Halide has no ragged RDoms, and the extent of {rvar} in {stage} varies. {way}"
+                )
+        recurrence = recurrence_of(function)
+        for dim in export.resolved.funcs[function.name].storage if recurrence else ():
+            if recurrence and dim.fold is not None and dim.var == function.args[recurrence.time]:
+                raise HalideError(
+                    f"Halide cannot fold {function.name} along {dim.var}, which its update steps "
+                    f"through. Remove that fold_storage. Or: {way}"
+                )
 
 
 def _indented(lines: Iterable[str]) -> str:

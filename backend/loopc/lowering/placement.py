@@ -149,6 +149,7 @@ class Placement:
             for source in nest.body.reads:
                 if source != r.function.name:
                     self.uses[source].append(nest)
+        r.ring = context.rings.get(name)
         r.storages = storage.allocate(context, r, window)
 
     def _widened(self, r: Realization, stage: StageId, box: Box, ranges: Ranges) -> Ranges:

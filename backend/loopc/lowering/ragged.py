@@ -7,7 +7,7 @@ inferred for the whole count, so no data can lead outside a buffer. The test bec
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from loopc.ir import index
+from loopc.ir import build, index
 from loopc.ir.algorithm import ENDLESS, Axis, Definition
 from loopc.ir.directives import LoopKind
 from loopc.ir.errors import ScheduleError
@@ -20,6 +20,7 @@ from loopc.lowering.tree import Loop, Nest
 from loopc.schedule.resolved import Resolved
 
 _USUAL_LENGTH = 16
+_MAY_VARY = (LoopKind.SERIAL, LoopKind.PARALLEL)
 
 
 def row_loops(nest: Nest) -> list[Loop]:
@@ -42,12 +43,22 @@ def row_tests(nest: Nest, loop: Loop, lowered: Callable[[Expr], Expr]) -> Iterat
         yield index.below(span.lo, length)
 
 
+def tests_in_bounds(nest: Nest) -> list[Expr]:
+    """The tests of its `where` that the end of a loop makes needless."""
+    found = []
+    for name, (position, length) in nest.body.rows.items():
+        last = [loop for loop in nest.loops if name in loop.variables][-1]
+        if position.op is Op.COORD and last.kind in _MAY_VARY and not last.warm_up:
+            found.append(build.binary(Op.LT, *(build.cast(I32, e) for e in (position, length))))
+    return found
+
+
 def check_row_loops(nest: Nest) -> None:
     """The outermost part of a ragged RVar must be able to end anywhere."""
     for name in nest.body.rows:
         loops = [dim for dim in nest.schedule.dims if name in dim.variables and not dim.is_inner]
         shared = any(loop.shared for loop in row_loops(nest))
-        if shared or loops[0].kind not in (LoopKind.SERIAL, LoopKind.PARALLEL):
+        if shared or loops[0].kind not in _MAY_VARY:
             raise ScheduleError(
                 f"The extent of {name} in {nest.stage} varies, so {loops[0].name} must be a serial "
                 "or parallel loop that no other stage shares. Split a piece off it first, as in "

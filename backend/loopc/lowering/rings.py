@@ -26,7 +26,7 @@ from loopc.schedule.fusion import shared_loops
 from loopc.schedule.order import own_calls, own_reads, reordered_or_concurrent
 from loopc.schedule.recurrence import FARTHEST, Recurrence, Sweeps, is_invariant, recurrence_of
 from loopc.schedule.resolved import ROOT
-from loopc.schedule.transforms import Skew, Transform
+from loopc.schedule.transforms import Fuse, Skew, Transform
 
 _LONGEST_RING = 4096
 _UNMOVABLE = (Op.UNDEF, Op.PRINT, Op.REQUIRE)
@@ -207,7 +207,9 @@ def _is_safe(context: Context, function: Function, time: int, size: int) -> bool
     flows = [flow_distance(update, at) for at in {update.args, *own_reads(stage.func, update)}]
     if None not in flows:  # from each access to the write that next takes its slot
         ahead = ({n: size * (n == last) - k for n, k in flow.items()} for flow in flows if flow)
-        return all(is_kept(update, distance, schedule, context.known) for distance in ahead)
+        kept = all(is_kept(update, distance, schedule, context.known) for distance in ahead)
+        if kept or not any(isinstance(transform, Fuse) for transform in schedule.transforms):
+            return kept
 
     def wrapped(at: tuple[Expr, ...]) -> tuple[Expr, ...]:
         return (*at[:time], node(Op.MOD, I32, (at[time], const(I32, size))), *at[time + 1 :])

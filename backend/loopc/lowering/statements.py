@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from loopc.ir import build, index
 from loopc.ir.algorithm import StageId
-from loopc.ir.directives import LoopKind
+from loopc.ir.directives import LoopKind, Partition
 from loopc.ir.expr import FALSE, MEMORY, TRUE, Expr, node, rewrite
 from loopc.ir.ops import Op
 from loopc.ir.program import (
@@ -30,7 +30,7 @@ from loopc.lowering import regions
 from loopc.lowering.context import Context
 from loopc.lowering.placement import Placement
 from loopc.lowering.predicates import on_coordinates
-from loopc.lowering.ragged import row_tests
+from loopc.lowering.ragged import row_tests, tests_in_bounds
 from loopc.lowering.sharing import groups_in_order, in_order
 from loopc.lowering.tree import Loop, Nest, Realization
 from loopc.lowering.trimming import trimmed
@@ -114,14 +114,22 @@ class Writer:
             if nest.schedule.is_skewed:
                 start, extent, guards = trimmed(guards, loop.depth, extent)
             if rows := [*row_tests(nest, loop, lambda e: self._lowered(nest, [e])[e])]:
-                _, stop, _ = trimmed(rows, loop.depth, index.add(start, extent))
-                extent = index.sub(stop, start)
+                extent = index.sub(trimmed(rows, loop.depth, index.add(start, extent))[1], start)
         block = guarded(guards, block)
         if not block:
             return ()
         stage = loop.nest.stage if loop.nest else nests[0].stage
-        rest = loop.kind, block, loop.partition, loop.reduction
+        rest = loop.kind, block, self._partition(loop), loop.reduction
         return (For(stage, loop.name, loop.depth, start, extent, *rest),)
+
+    @staticmethod
+    def _partition(loop: Loop) -> Partition:
+        """Only the first steps of a folded recurrence need to compute their starting values."""
+        ring = loop.nest.realization.ring if loop.nest else None
+        is_time = loop.reduction and loop.parent is not None and not loop.parent.reduction
+        if ring and not ring.filled and is_time and loop.partition is Partition.Auto:
+            return Partition.Always
+        return loop.partition
 
     def _storages(self, nest: Nest, name: str) -> tuple[Storage, ...]:
         inputs = self.context.inputs
@@ -171,8 +179,8 @@ class Writer:
                 for part in store.parts
                 for n, value in enumerate(part.values)
             ]
-        first = build.conjuncts(on_coordinates(body.predicate))
-        rest = [made[c] for c in build.conjuncts(body.predicate) if c not in first]
+        first, ended = build.conjuncts(on_coordinates(body.predicate)), tests_in_bounds(nest)
+        rest = [made[c] for c in build.conjuncts(body.predicate) if c not in (*first, *ended)]
         if rest and not block and self._may_blend(nest):
             store, rest = _blended(store, rest, nest)
         self.nests[store] = nest

@@ -96,7 +96,7 @@ def _fold(context: Context, r: Realization, window: Window, extents: list[Expr])
     name, args = r.function.name, r.function.args
     for dim in r.schedule.storage:
         d = args.index(dim.var)
-        if (ring := context.rings.get(name)) and ring.time == d:
+        if r.ring and r.ring.time == d:
             continue
         if dim.fold is not None and name not in context.algorithm.outputs:
             size = _asked_fold(context, r, dim, window.live.get(d), extents[d])

@@ -41,6 +41,10 @@ class Ring(NamedTuple):
     sweeps: tuple[Sweeps, ...]  # of each update, with an INDEX for each start
     boxes: tuple[dict[int, Interval], ...]  # that each update writes, but for its Vars
 
+    @property
+    def forgets(self) -> bool:
+        return bool(self.size < self.boxes[-1][self.time].extent.hi)
+
 
 @dataclass(frozen=True, eq=False)
 class Body:
@@ -167,6 +171,7 @@ class Realization(_Freezable):
     slides: tuple[tuple[Loop, int], ...] = ()  # along a loop, in a dimension
     early: bool = False  # runs during the warm-up of its compute loop
     folds: Mapping[int, int] = field(default_factory=dict)  # the size of each folded dimension
+    ring: Ring | None = None  # if it is a recurrence, and is stored by its time
     storages: tuple[Storage, ...] = ()
     needed: Expr = TRUE  # see `Body.needed`
 

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from loopc.ir.algorithm import Definition
 from loopc.ir.expr import Expr
@@ -17,6 +18,7 @@ Distance = Mapping[str, int]
 _MOST_CASES = 256
 
 
+@lru_cache(maxsize=1024)
 def flow_distance(definition: Definition, at: tuple[Expr, ...]) -> Distance | None:
     """From the one iteration that writes a point to an iteration that reads it `at` there."""
     if (sweeps := sweeps_of(definition)) is None:
@@ -53,7 +55,7 @@ def _after(transform: Transform, distance: Distance, constant: Constant) -> list
     own = [distance[name] for name in transform.sources]
     made = [own]
     if isinstance(transform, Split):
-        factor = transform.specialized(constant).factor.value
+        factor = max(constant(transform.factor) or 1, 1) if own[0] else 1
         outer, inner = divmod(own[0], factor)
         made = [[inner, outer], *[[inner - factor, outer + 1]] * bool(inner)]
     elif isinstance(transform, Skew):

@@ -19,19 +19,27 @@ _Point = tuple[int, ...]
 
 
 def dependences(space: IterationSpace) -> View:
-    labels = [_label(space.variables[1:], row) for row in space.rows]
-    left = 40 + round(_LETTER * max(map(len, labels)))
-    centres = {
-        (column, *row): (left + c * _STEP, _TOP + r * _ROW)
-        for r, row in enumerate(space.rows)
-        for c, column in enumerate(space.columns)
+    (a, b), (c, d) = space.shear or ((1, 0), (0, 1))
+    places = {
+        (column, *row): (a * i + b * j, c * i + d * j)
+        for j, row in enumerate(space.rows)
+        for i, column in enumerate(space.columns)
     }
-    parts = [_text(left - 26, 14, space.variables[0], "ll-axis ll-end")] if space.variables else []
-    parts += [_text(left + c * _STEP, 14, str(n), "ll-axis") for c, n in enumerate(space.columns)]
+    across, columns = "".join(space.variables[:1]), space.columns
+    labels = [_label(space.variables[1:], row) for row in space.rows]
+    if space.shear:  # the axes are the skewed loops, so the arrows turn with the grid
+        x, y, (last_column, last_row) = space.columns[0], space.rows[0][0], max(places.values())
+        across, down = (_sum(space.variables, factors) for factors in space.shear)
+        columns = tuple(a * x + b * y + n for n in range(last_column + 1))
+        labels = [f"{down} = {c * x + d * y + n}" for n in range(last_row + 1)]
+    left = 40 + round(_LETTER * max(map(len, [across, *labels])))
+    centres = {point: (left + i * _STEP, _TOP + j * _ROW) for point, (i, j) in places.items()}
+    parts = [_text(left - 26, 14, across, "ll-axis ll-end")] if across else []
+    parts += [_text(left + i * _STEP, 14, str(n), "ll-axis") for i, n in enumerate(columns)]
     parts += [
-        _text(left + (c + 0.5) * _STEP, 14, "…", "ll-axis")
-        for c, (a, b) in enumerate(pairwise(space.columns))
-        if b > a + 1
+        _text(left + (i + 0.5) * _STEP, 14, "…", "ll-axis")
+        for i, (one, other) in enumerate(pairwise(columns))
+        if other > one + 1
     ]
     parts += [
         _text(left - 26, _TOP + r * _ROW + 4, label, "ll-axis ll-end")
@@ -40,13 +48,18 @@ def dependences(space: IterationSpace) -> View:
     parts += [_arrow(arrow, centres, f"ll-{arrow.kind}") for arrow in space.arrows]
     parts += [_dot(space, point, *centre) for point, centre in centres.items()]
     parts += [_arrow(space.broken, centres, "ll-broken")] if space.broken else []
-    width, height = left + (len(space.columns) - 0.5) * _STEP, _TOP + (len(labels) - 0.5) * _ROW
+    width, height = left + (len(columns) - 0.5) * _STEP, _TOP + (len(labels) - 0.5) * _ROW
     picture = (
         f'<svg class="ll-space" width="{width:.0f}" viewBox="0 0 {width:.0f} {height:.0f}" '
         f'role="img" aria-label="The iterations of {escape(str(space.stage))}">'
         f"{''.join(parts)}</svg>"
     )
     return View(scrolling(f"{_verdict(space)}{picture}{_legend(space)}"), drawing=picture)
+
+
+def _sum(names: tuple[str, ...], factors: tuple[int, int]) -> str:
+    terms = zip(factors, names, strict=False)
+    return " + ".join(name if k == 1 else f"{k} {name}" for k, name in terms if k)
 
 
 def _label(names: tuple[str, ...], values: _Point) -> str:

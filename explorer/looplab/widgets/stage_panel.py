@@ -20,6 +20,11 @@ _ACTIONS = {
     "split": ("split", "Split {} into an outer and an inner loop"),
     "tile": ("tile", "Split {} and the loop inside it, and visit them block by block"),
     "fuse": ("fuse", "Make one loop of {} and the loop inside it"),
+    "skew": (
+        "skew",
+        "Add another loop's counter to {}. The outermost then counts wavefronts, and any other "
+        "can be tiled with it",
+    ),
     "out": ("↑", "Move {} outwards"),
     "in": ("↓", "Move {} inwards"),
 }

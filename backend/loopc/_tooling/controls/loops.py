@@ -17,7 +17,7 @@ from loopc.schedule import edits, loop_edits
 from loopc.schedule.choices import Choices
 from loopc.schedule.levels import level_text
 from loopc.schedule.resolve import resolve, specialized
-from loopc.schedule.resolved import INLINE, Level
+from loopc.schedule.resolved import INLINE, Dim, Level
 from loopc.schedule.value import Schedule
 
 Edit = Callable[[Plan], Schedule]
@@ -49,7 +49,7 @@ class LoopControls:
     varies: bool  # whether it may have fewer
     reduction: bool
     kinds: Menu
-    #: "split", "tile", "fuse", "out" and "in": each an Edit, or the reason why there is none.
+    #: "split", "tile", "fuse", "skew", "out" and "in": each an Edit, or the reason why there is none.
     actions: dict[str, Edit | str]
 
 
@@ -141,11 +141,20 @@ def loop_controls(plan: Plan, choices: Choices, stage: StageId) -> list[LoopCont
             for each in loops[i : i + 2]:
                 if each.kind in _WHOLE:  # the fused loop would have that kind, at any length
                     own["fuse"] = f"Make {each.name} serial first."
+        own["skew"] = _skew(loops, i, legal)
         for step, reason in choices.moves(stage, name).items():
             own["out" if step > 0 else "in"] = reason or bound(loop_edits.move, stage, name, step)
         menu = Menu(kinds, KINDS[loop.kind])
         found.append(LoopControls(name, most, least != most, loop.reduction, menu, own))
     return found
+
+
+def _skew(loops: list[Dim], i: int, legal: Callable[..., Edit | str]) -> Edit | str:
+    """The outermost RVar is skewed by the next, for a wavefront. Others are skewed by it."""
+    kin = [loop.name for loop in loops if loop.reduction == loops[i].reduction]
+    if len(kin) < 2:
+        return f"There is no other loop over {'an RVar' if loops[i].reduction else 'a Var'}."
+    return legal(loop_edits.skew, loops[i].name, kin[kin[0] == loops[i].name])
 
 
 def _unless_idle(edit: Edit, loop: str, kind: str) -> Edit:

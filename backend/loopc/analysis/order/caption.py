@@ -29,6 +29,8 @@ def differences(original: Original, small: Miniature, funcs: Collection[str]) ->
         real, drawn = reuse(original.info, name), reuse(small.info, name)
         if real is None or drawn is None:
             continue
+        if (ring := original.info.lowered.realizations[name][0].ring) and ring.forgets:
+            yield f"All steps of {name} are drawn, but only the last {ring.size} are kept."
         if real.recomputes and not drawn.recomputes:
             yield f"At full size, some of {name} is also computed again."
         for verb, was, now in (

@@ -175,9 +175,8 @@ class _Fitter:
             name: replace(f, stages=tuple(map(self._loops, functions[name].stages)))
             for name, f in real.funcs.items()
         }
-        resolved = replace(
-            real, algorithm=algorithm, funcs={n: unbounded(f) for n, f in funcs.items()}
-        )
+        free = {name: unbounded(f) for name, f in funcs.items()}
+        resolved = replace(real, algorithm=algorithm, funcs=free, keeps_every_step=True)
         info = self._lower(resolved)
         if any(f.bounds or any(dim.fold for dim in f.storage) for f in funcs.values()):
             if self.regions != original.regions:
@@ -201,7 +200,15 @@ class _Fitter:
         for axis in definition.rvars:
             steps = self.steps.get((stage, axis.name), self.original.constant(axis.extent))
             axes.append(replace(axis, extent=const(I32, steps)))
+        if self._is_folded(stage):  # its consumers read the last step, so those are the ones kept
+            real = definition.rvars[-1]
+            end = self.original.constant(real.min) + self.original.constant(real.extent)
+            axes[-1] = replace(axes[-1], min=const(I32, end - axes[-1].extent.value))
         return replace(definition, rvars=tuple(axes))
+
+    def _is_folded(self, stage: StageId) -> bool:
+        ring = self.nests[stage].realization.ring if stage in self.nests else None
+        return ring is not None and stage.number == len(ring.sweeps) and ring.forgets
 
     def _schedule(self, stage: StageId) -> StageSchedule:
         return self.original.resolved.funcs[stage.func].stages[stage.number]

@@ -19,6 +19,7 @@ from loopc.schedule.value import Schedule
 
 _CPU_RULES = (
     vectors.scalar_stages,
+    vectors.scalar_sweeps,
     vectors.narrow_vectors,
     vectors.gathers,
     strides.strided_loops,
@@ -43,7 +44,7 @@ _MAY_SHARE_A_FIX = (*_EXPLANATIONS, "conflict")
 _BUDGET, _FEWEST_TRIES, _MOST_TRIES = 100, 3, 16
 _NODES_IN_A_STAGE = 150
 _PLACING = ("compute_at", "compute_root")
-_NOTABLE = ("rfactor", "in_", *_PLACING, "gpu_blocks", "gpu_threads", "unroll", "parallel")
+_NOTABLE = ("skew", "rfactor", "in_", *_PLACING, "gpu_blocks", "gpu_threads", "unroll", "parallel")
 
 
 @dataclass(frozen=True, repr=False)

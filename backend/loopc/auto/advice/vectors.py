@@ -13,6 +13,7 @@ from loopc.ir.directives import Directive, LoopKind
 from loopc.ir.strides import SHUFFLED_STRIDE
 from loopc.lowering.tree import Loop
 from loopc.schedule import edits, loop_edits
+from loopc.schedule.associativity import monoid_of
 from loopc.schedule.resolved import INLINE
 
 _FEWEST_LANES = 4
@@ -110,6 +111,26 @@ def scalar_stages(s: CpuSituation) -> Iterator[Finding]:
             sum(s.time(v.run) for v in group) * (0.8 if group is dense else 0.2),
             remedies,
         )
+
+
+def scalar_sweeps(s: CpuSituation) -> Iterator[Finding]:
+    """Updates that have no Var to vectorize along. An RVar may do, or a diagonal of two."""
+    for run in s.runs:
+        stage, loops = run.nest.stage, run.nest.loops
+        definition = s.algorithm.definition(stage)
+        if run.vector or _best_loop(s, _host(s, run), _host(s, run).nest.loops):
+            continue
+        if any(loop.reduction for loop in loops) and not monoid_of(stage.func, definition):
+            yield Finding(
+                "scalar",
+                stage,
+                f"{stage} computes one point at a time, where a vector holds "
+                f"{s.native_lanes(run)}. Points of its RDom that do not need each other can share "
+                "one: those of a row, or after a skew those of a diagonal.",
+                ("vector_size", "native_vector_size", "num_scalars"),
+                s.time(run) * 0.8,
+                [s.automatic([stage.func])],
+            )
 
 
 def _own_vector(run: StageRun) -> Loop | None:

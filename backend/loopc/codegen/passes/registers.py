@@ -21,6 +21,7 @@ from loopc.ir.program import (
     Allocate,
     Block,
     For,
+    If,
     Produce,
     Role,
     Statement,
@@ -103,6 +104,10 @@ def has_fixed_accesses(loop: For) -> bool:
 
 
 def _promoted(loop: For, outer: Loops, in_memory: set[Storage]) -> Statement | None:
+    if loop.extent.lo < 1 and loop.extent.uses & MEMORY and not outer:  # a row that may be empty
+        runs = replace(loop, extent=index.maximum(loop.extent, index.ONE))
+        made = _promoted(runs, outer, in_memory)
+        return made and If(index.below(index.ZERO, loop.extent), (made,))
     inside = list(statements((loop,)))
     loops = [s for s in inside if isinstance(s, For)]
     stores = [s for s in inside if isinstance(s, Store)]
