@@ -1,6 +1,6 @@
 """Random recurrences, skews, folds and ragged rows, checked bit for bit against the interpreter.
 
-    python -m support.recurrence_fuzz FIRST LAST
+python -m support.recurrence_fuzz FIRST LAST
 """
 
 import random

@@ -66,12 +66,18 @@ class Sweeper:
             return []
         lanes = min(work(stage, self.machine).lanes, floor_power(stage.extents[long[0]]))
         calls: list[Call] = [("vectorize", long[0], lanes)] * (not stage.rvars)
-        return calls + self._tasks(stage, long[-1], stage.extents[long[-1]] // lanes ** (len(long) == 1))
+        return calls + self._tasks(
+            stage, long[-1], stage.extents[long[-1]] // lanes ** (len(long) == 1)
+        )
 
     def _tasks(self, stage: DagStage, loop: str, trips: int, points: int = 0) -> list[Call]:
-        if self.machine.cores == 1 or (points or stage.points) < _LEAST_FORK:
+        """A loop that is short, and so runs often, gets few: each core then keeps its data."""
+        cores, points = self.machine.cores, points or stage.points
+        if cores == 1 or points < _LEAST_FORK:
             return []
-        size = floor_power(trips / (_TASKS_PER_CORE * self.machine.cores))
+        size = math.ceil(
+            trips / cores / min(max(points // (cores * _LEAST_FORK), 1), _TASKS_PER_CORE)
+        )
         return [("parallel", loop, *[size] * (size > 1))] * (trips > 1)
 
     def _rows(self, stage: DagStage) -> list[Directive]:
@@ -94,7 +100,11 @@ class Sweeper:
         if not self.decisions.whether(stage.id, "partial lanes", is_long):
             return _written(stage.id, calls)
         names, made = Names(stage.extents), self.funcs.fresh(f"{stage.id.func}_intm")
-        (steps, terms), lane, (tasks, row) = names.halves(rvar), names.fresh("lane"), names.halves(x)
+        (steps, terms), lane, (tasks, row) = (
+            names.halves(rvar),
+            names.fresh("lane"),
+            names.halves(x),
+        )
         found = _written(stage.id, [("split", rvar, steps, terms, lanes)])
         found.append(Directive(stage.id, "rfactor", (((terms, lane),),), made))
         if calls:
@@ -120,7 +130,7 @@ class Sweeper:
                 )
             if skews and _is_stored_by_wavefronts(stage, skews):
                 return [*skews, *vector]
-        return self._with_tasks(stage, [], rvars, 1)
+        return self._with_tasks(stage, [], rvars, 1) or self._wavefront_of_tiles(stage)
 
     def _along_storage(self, stage: DagStage) -> list[str]:
         """The long RVars that move what it writes, the densest first."""
@@ -173,17 +183,32 @@ class Sweeper:
         calls.append(("vectorize", inners[0] if tiled[0] == space[0] else space[0], lanes))
         if (skews := self._skews(stage, calls)) is None:
             return []
-        front = [("skew", outers[1], outers[0], 1), ("parallel", outers[0])]
+        front = _wavefront(outers)
         if self.machine.cores > 1 and self._skews(stage, [*skews, *calls, *front]) == []:
             calls += front
         return [*skews, *calls]
+
+    def _wavefront_of_tiles(self, stage: DagStage) -> list[Call]:
+        """Where every point needs its neighbours, the tiles on a diagonal can still be tasks."""
+        pair, cores = stage.rvars[:2], self.machine.cores
+        sides = tuple(floor_power(stage.extents[rvar] / (4 * cores)) for rvar in pair)
+        if cores == 1 or len(pair) < 2 or math.prod(sides) < _LEAST_FORK // 4:
+            return []
+        outers, inners = zip(*map(Names(stage.extents).halves, pair), strict=True)
+        calls: list[Call] = [("tile", tuple(pair), outers, inners, sides)]
+        skews = self._skews(stage, calls)
+        calls = [*(skews or ()), *calls, *_wavefront(outers)]
+        legal = skews is not None and self._skews(stage, calls) == []
+        return calls if legal and self.decisions.whether(stage.id, "parallel", True) else []
 
     def _skews(self, stage: DagStage, calls: Sequence[Call]) -> list[Call] | None:
         return _skews_before(stage, tuple(calls), self.sizes.value_of)
 
 
 @lru_cache(maxsize=256)
-def _skews_before(stage: DagStage, calls: tuple[Call, ...], constant: Constant) -> list[Call] | None:
+def _skews_before(
+    stage: DagStage, calls: tuple[Call, ...], constant: Constant
+) -> list[Call] | None:
     """What must come before some directives for them to be legal. None if nothing will do."""
     loops = StageLoops.of(stage.id, stage.definition)
     try:
@@ -196,6 +221,10 @@ def _skews_before(stage: DagStage, calls: tuple[Call, ...], constant: Constant) 
     except ScheduleError:
         return None
     return []
+
+
+def _wavefront(loops: Sequence[str]) -> list[Call]:
+    return [("skew", loops[1], loops[0], 1), ("parallel", loops[0])]
 
 
 def _written(stage: StageId, calls: Sequence[Call]) -> list[Directive]:

@@ -215,7 +215,9 @@ class _Inliner:
             for number, update in enumerate(function.definitions[1:-1], 1):
                 variables = arguments | dict(rings.iteration(ring, number, at))
                 new = yield from self._expand(update.values, variables)
-                values = tuple(map(partial(build.select, rings.writes(ring, number, at)), new, values))
+                values = tuple(
+                    map(partial(build.select, rings.writes(ring, number, at)), new, values)
+                )
         return values
 
     def _from_ring(

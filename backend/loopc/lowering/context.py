@@ -118,7 +118,9 @@ class Context:
         if not self.any_size:
             return schedule
         typical = partial(self.integer, what=f"A factor of {stage}", positive=True)
-        return replace(schedule, transforms=tuple(t.specialized(typical) for t in schedule.transforms))
+        return replace(
+            schedule, transforms=tuple(t.specialized(typical) for t in schedule.transforms)
+        )
 
     def parameter(self, name: str) -> Expr:
         """A Param's symbol, or else its value, which the program is from now on specialised on."""

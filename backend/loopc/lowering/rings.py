@@ -81,7 +81,9 @@ def _ring(context: Context, function: Function) -> Ring | None:
     if (not filled or update.args in own_reads(name, update)) and not movable:
         return None
     ring = Ring(time, 0, phase, filled, sweeps, boxes)
-    if wanted is not None and (size := _size(context, function, ring, max(wanted, recurrence.steps))):
+    if wanted is not None and (
+        size := _size(context, function, ring, max(wanted, recurrence.steps))
+    ):
         context.note(name, "fold", True, f"is folded to {size} along {var}")
     elif len(phase) > 1 and steps.op is Op.CONST and movable:
         size, ring = max(steps.value, 1), ring._replace(filled=False)

@@ -1,6 +1,6 @@
 """Turn the tests that guard a loop's body into its bounds.
 
-    for x in [0, 110): if 0 <= x - t <= 99: ...   ->   for x in [t, t + 100): ...
+for x in [0, 110): if 0 <= x - t <= 99: ...   ->   for x in [t, t + 100): ...
 """
 
 from collections.abc import Iterable

@@ -1,6 +1,6 @@
 """Dependences at a constant distance, which can be shown to be kept without a solver.
 
-    f[r.x, r.y] = f[r.x + 1, r.y - 1]   ->   each iteration needs the one (-1, 1) before it
+f[r.x, r.y] = f[r.x + 1, r.y - 1]   ->   each iteration needs the one (-1, 1) before it
 """
 
 from collections.abc import Mapping

@@ -21,7 +21,11 @@ from loopc.schedule.value import Schedule
 _LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 _MOST_DIVISORS = 8
 _POWERS = (2, 4, 8, 16, 32, 64, 128)
-_VALUES: dict[str, tuple[int, ...]] = {"vectorize": _POWERS, "unroll": (2, 3, 4, 5, 6, 8, 12, 16), "align_storage": _POWERS}
+_VALUES: dict[str, tuple[int, ...]] = {
+    "vectorize": _POWERS,
+    "unroll": (2, 3, 4, 5, 6, 8, 12, 16),
+    "align_storage": _POWERS,
+}
 _VALUES["skew"] = (1, 2, 3, 4)
 #: These have controls of their own, unless they come with a factor.
 _SHOWN_ELSEWHERE = frozenset(

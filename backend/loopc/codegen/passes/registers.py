@@ -56,7 +56,15 @@ def promote(block: Block) -> Block:
 
 
 def carry_scans(block: Block) -> Block:
-    return map_reductions(block, _carried)
+    """Tasks along an RVar may carry too: none overwrites what another has just stored."""
+    out: list[Statement] = []
+    for s in block:
+        has_tasks = any(
+            isinstance(x, For) and x.kind is LoopKind.PARALLEL for x in statements((s,))
+        )
+        inside = has_tasks and not _is_vector(s)
+        out += (map_bodies(s, carry_scans),) if inside else map_reductions((s,), _carried)
+    return tuple(out)
 
 
 def _is_vector(s: Statement) -> TypeGuard[For]:
