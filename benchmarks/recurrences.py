@@ -163,8 +163,8 @@ def sparse(n=40_000, width=1, mean=160):
                      const float *dense) {{
         for (int y = 0; y < {n}; y++) {{
             float sum[{width}] = {{0}};
-            for (int k = first[y]; k < first[y + 1]; k++)
-                for (int x = 0; x < {width}; x++) sum[x] += values[k] * dense[columns[k] * {width} + x];
+            for (int k = first[y]; k < first[y + 1]; k++) for (int x = 0; x < {width}; x++)
+                sum[x] += values[k] * dense[columns[k] * {width} + x];
             memcpy(out + y * {width}, sum, sizeof sum);
         }}
     }}"""

@@ -67,6 +67,27 @@ def median(src):
     return np.sort(windows(src, 1).reshape(*src.shape, 9), kind="stable")[..., 4]
 
 
+def ranking(first, links, rank):
+    return 0.15 + 0.85 * np.add.reduceat(rank[links].astype(float), first[:-1])
+
+
+def ripple(src):
+    old, now = src.astype(float), src.astype(float)
+    for _ in range(24):
+        around = now[1:-1, :-2] + now[1:-1, 2:] + now[:-2, 1:-1] + now[2:, 1:-1]
+        old[1:-1, 1:-1] = 0.5 * around - old[1:-1, 1:-1]
+        old, now = now, old
+    return now
+
+
+def spelling(texts):
+    row = steps = np.arange(texts.shape[1] + 1)
+    for letter in texts[1]:
+        row = np.append(row[0] + 1, np.minimum(row[1:] + 1, row[:-1] + (texts[0] != letter)))
+        row = np.minimum.accumulate(row - steps) + steps
+    return row
+
+
 def resize(src):
     def matrix(size):
         centres = 2.5 * np.arange(size * 2 // 5)[:, None] + 0.75

@@ -10,8 +10,8 @@ NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
-def test_there_are_eleven_and_each_leads_to_the_next():
-    assert len(NOTEBOOKS) == 11
+def test_there_are_twelve_and_each_leads_to_the_next():
+    assert len(NOTEBOOKS) == 12
     for path, following in pairwise(NOTEBOOKS):
         assert f"]({following.name})" in nbformat.read(path, 4).cells[-1].source
 

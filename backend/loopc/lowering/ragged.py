@@ -92,7 +92,7 @@ def with_typical_rows(resolved: Resolved, sizes: Sizes) -> Resolved:
 
 
 def _mean_length(definition: Definition, axis: Axis, sizes: Sizes) -> int:
-    """The length of an input that the RVar runs along, shared among the rows if data places them."""
+    """The length of an input that the RVar runs along, shared among rows if data places them."""
 
     def extent(read: Expr, d: int) -> int:
         return sizes.inputs[read.value].extents[d] if read.value in sizes.inputs else 0

@@ -15,7 +15,7 @@ _MOST_PARTS = 8
 
 def simple_tests(test: Expr) -> list[Expr]:
     """Tests that together say the same: `max(a, b) <= c` is `a <= c` and `b <= c`."""
-    parts, done = [test], []
+    parts, done = [test], list[Expr]()
     while parts and len(parts) + len(done) < _MOST_PARTS:
         part = parts.pop()
         terms = index.terms(part.args[0])[0] if part.op is Op.LE else {}

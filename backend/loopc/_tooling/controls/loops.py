@@ -49,7 +49,7 @@ class LoopControls:
     varies: bool  # whether it may have fewer
     reduction: bool
     kinds: Menu
-    #: "split", "tile", "fuse", "skew", "out" and "in": each an Edit, or the reason why there is none.
+    #: "split", "tile", "fuse", "skew", "out" and "in": each an Edit, or why there is none.
     actions: dict[str, Edit | str]
 
 
