@@ -65,6 +65,19 @@ def test_only_the_steps_that_are_needed_are_stored(back, ring, start):
     assert_agrees(stepping(40, 30, back, start), [40], ROOT + "vectorize(r.x, 8)")
 
 
+@pytest.mark.parametrize("schedule", ["u.compute_root()", DIAGONAL.replace("(0)", "(1)")])
+def test_a_tuple_is_folded_whole(schedule):
+    u, out = hl.funcs("u out")
+    r = hl.RDom([(1, 30), (1, 30)], "r")
+    u[x, t] = x - t, hl.u8(x)
+    u[x, 0] = 5, hl.u8(7)
+    left, up = u[r.x - 1, r.y], u[r.x, r.y - 1]
+    u[r.x, r.y] = left[0] * 3 + up[1] + u[r.x, r.y][0], hl.u8(up[0]) + left[1]
+    out[x] = u[x, 30][0] + u[x, 29][1]
+    assert stored(out, [33], schedule) == (33, 2)
+    assert_agrees(out, [33], schedule)
+
+
 def test_a_ring_grows_with_the_steps_that_are_under_way():
     tiles = ROOT + "tile(r.x, r.y, xi, yi, 8, 4)"
     assert [stored(table(), [41], s)[1] for s in ("u.compute_root()", DIAGONAL, tiles)] == [2, 3, 8]
@@ -85,7 +98,9 @@ def test_a_diagonal_is_dense(whole):
     plan = hl.lower(table(whole=whole), sizes, DIAGONAL)
     assert "stored by wavefronts" in str(plan.loop_nest)
     assert plan.features["u.update(0)"].points_computed_total == 1600
-    assert not [item for item in plan.advice if item.stage == "u.update(0)" and item.kind == "gather"]
+    assert not [
+        item for item in plan.advice if item.stage == "u.update(0)" and item.kind == "gather"
+    ]
 
 
 @pytest.mark.parametrize(

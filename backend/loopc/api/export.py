@@ -50,11 +50,14 @@ def export_request(plan: Planned, min_sizes: Any = None) -> "Export":
 
     chosen = plan._snapshot.algorithm, plan.schedule, plan._resolved, plan._program.sizes
     folds: dict[tuple[str, str], int] = {}
-    for r in (r for own in plan._lowered.realizations.values() for r in own):
+    made = [r for own in plan._lowered.realizations.values() for r in own]
+    rings = {(r.function.name, r.function.args[r.ring.time]) for r in made if r.ring}
+    for r in made:
         for d, size in r.folds.items():
             key = r.function.name, r.function.args[d]
             folds[key] = max(size, folds.get(key, 0))
-    return Export(*chosen, folds, str(plan.target), plan.cores, _promised(plan, min_sizes))
+    promised = _promised(plan, min_sizes)
+    return Export(*chosen, folds, frozenset(rings), str(plan.target), plan.cores, promised)
 
 
 def _promised(plan: Planned, min_sizes: Any) -> dict[tuple[str, str], int]:

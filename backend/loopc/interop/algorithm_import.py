@@ -283,7 +283,9 @@ class ImportedAlgorithm:
 
     def _renamed_definition(self, old: Definition) -> Definition:
         predicate, *rest = self.renamed(old.predicate, *old.args, *old.values)
-        axes = tuple(Axis(a.name, self.renamed(a.min)[0], self.renamed(a.extent)[0]) for a in old.rvars)
+        axes = tuple(
+            Axis(a.name, self.renamed(a.min)[0], self.renamed(a.extent)[0]) for a in old.rvars
+        )
         return Definition(
             tuple(rest[: len(old.args)]), tuple(rest[len(old.args) :]), axes, predicate
         )

@@ -13,7 +13,6 @@ from loopc.interop.schedule_code import ScheduleCode
 from loopc.ir.algorithm import Algorithm
 from loopc.ir.errors import HalideError
 from loopc.ir.layout import Sizes
-from loopc.schedule.recurrence import recurrence_of
 from loopc.schedule.resolved import Resolved
 from loopc.schedule.text import WIDTH, quoted
 from loopc.schedule.value import Schedule
@@ -31,6 +30,7 @@ class Export:
     resolved: Resolved
     sizes: Sizes
     folds: dict[tuple[str, str], int]  # the size of each folded dimension, by Func and Var
+    rings: frozenset[tuple[str, str]]  # each Func and Var along which a recurrence is folded
     target: str
     cores: int
     promised: Extents  # by `min_sizes`
@@ -52,13 +52,13 @@ def _check_halide_has(export: Export) -> None:
                 raise HalideError(
                     f"Halide has no ragged RDoms, and the extent of {rvar} in {stage} varies. {way}"
                 )
-        recurrence = recurrence_of(function)
-        for dim in export.resolved.funcs[function.name].storage if recurrence else ():
-            if recurrence and dim.fold is not None and dim.var == function.args[recurrence.time]:
-                raise HalideError(
-                    f"Halide cannot fold {function.name} along {dim.var}, which its update steps "
-                    f"through. Remove that fold_storage. Or: {way}"
-                )
+    for name, var in export.rings:
+        (dim,) = (dim for dim in export.resolved.funcs[name].storage if dim.var == var)
+        if dim.fold is not None and not dim.may_widen:
+            raise HalideError(
+                f"Halide cannot fold {name} along {var}, which its update steps through. {way} "
+                "Without that fold_storage, Halide would store every step."
+            )
 
 
 def _indented(lines: Iterable[str]) -> str:
