@@ -8,13 +8,17 @@ import pytest
 import loopc as hl
 from loopc._tooling import evaluation_order
 from loopc.analysis.iterations import scheduled_space
+from loopc.auto import sweeping
 from loopc.ir.algorithm import StageId
 from loopc.ir.expr import evaluate
+from loopc.ir.snapshot import snapshot
 from loopc.schedule import conflicts, edits, loop_edits
 from loopc.schedule.dependences import OrderError
 from looplab.views.dependences import dependences
 from support import recurrence_fuzz
 from support.agreement import assert_agrees, image
+from support.fuzz import difference
+from support.interpreter import interpret
 
 x, y, t = hl.vars("x y t")
 ROOT = "u.compute_root()\nu.update(0)."
@@ -218,7 +222,10 @@ def test_bounds_may_not_read_the_func_that_changes():
 
 def test_rows_are_counted_at_their_mean_length():
     out, _ = rows(range(0, 1001, 10), count=1010)
-    assert hl.lower(out, [100]).features["out.update(0)"].points_computed_total == 1000
+    plan = hl.lower(out, [100])
+    assert plan.features["out.update(0)"].points_computed_total == 1000
+    misses = plan.cache_misses()
+    assert (misses.sampled, misses[0]["values"]) == (False, 63)  # 1,000 values of 4 bytes
 
 
 @pytest.mark.parametrize(
@@ -235,6 +242,30 @@ def test_autoschedule_uses_all_three(build, size, wanted):
     assert [word for word in wanted if word not in str(schedule)] == []
     plain = "u.compute_root()" if "skew" in wanted[0] else ""
     assert np.array_equal(*(hl.lower(out, [size], s).compile()() for s in (schedule, plain)))
+
+
+def test_time_may_be_the_first_dimension():
+    u, out = hl.funcs("u out")
+    r = hl.RDom([(1, 998), (1, 50)], "r")
+    u[t, x] = x % 7
+    u[r.y, r.x] = u[r.y - 1, r.x - 1] - u[r.y - 1, r.x + 1]
+    out[x] = u[50, x]
+    schedule = hl.autoschedule(out, [1000], cores=1)
+    assert "reorder_storage(x, t)" in str(schedule)
+    assert "vectorize(r.x" in str(schedule)
+    assert_agrees(out, [1000], schedule)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_automatic_schedules_of_random_recurrences_keep_the_answer(seed, monkeypatch):
+    """The thresholds are lowered, so that small cases get vectors, tiles and tasks."""
+    for name in ("_LEAST_WORK", "_LEAST_FORK", "SMALL"):
+        monkeypatch.setattr(sweeping, name, 1)
+    rng = random.Random(seed)
+    out, sizes = rng.choice([recurrence_fuzz.recurrence, recurrence_fuzz.ragged])(rng)
+    schedule = hl.autoschedule(out, sizes, reassociate=False, cores=2)
+    kernel = hl.lower(out, sizes, schedule, target=recurrence_fuzz.TARGET).compile()
+    assert difference([kernel()], interpret(snapshot(out), sizes)) is None
 
 
 def test_advice_finds_the_diagonal():

@@ -5,7 +5,7 @@ root, and the rest of the pipeline is designed around them as it is around a pin
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -50,34 +50,39 @@ class Sweeper:
         """Empty if the Func is not of its kind, or no RVar of it can be a vector or a task."""
         ragged = any(stage.definition.rows for stage in func.stages)
         swept = {stage: self._swept(stage) for stage in func.stages if _is_sweep(stage)}
-        if not ragged and not any(swept.values()):
+        if not ragged and not any(calls for _, calls in swept.values()):
             return []
-        found = [Directive(StageId(func.name), "compute_root")]
+        dense = [var for var, _ in swept.values() if var and not func.is_output][-1:]
+        order = [*dict.fromkeys([*dense, *func.order])]
+        is_turned = not func.is_output and order != [*func.function.args]
+        layout: list[Call] = [("reorder_storage", *order)] * is_turned
+        found = _written(StageId(func.name), [("compute_root",), *layout])
         for stage in func.stages:
             if stage.definition.rows:
                 found += self._rows(stage)
             else:
-                found += _written(stage.id, swept.get(stage) or self._over_vars(stage))
+                calls = swept[stage][1] if stage in swept else self._over_vars(stage, order)
+                found += _written(stage.id, calls)
         return found
 
-    def _over_vars(self, stage: DagStage) -> list[Call]:
-        long = [var for var in stage.pure if stage.extents[var] > SMALL]
+    def _over_vars(self, stage: DagStage, order: list[str]) -> list[Call]:
+        long = [var for var in order if var in stage.pure and stage.extents[var] > SMALL]
         if not long:
             return []
         lanes = min(work(stage, self.machine).lanes, floor_power(stage.extents[long[0]]))
-        calls: list[Call] = [("vectorize", long[0], lanes)] * (not stage.rvars)
-        return calls + self._tasks(
-            stage, long[-1], stage.extents[long[-1]] // lanes ** (len(long) == 1)
-        )
+        declared = [var for var in stage.definition.variables if var in long]
+        calls: list[Call] = [("reorder", *long)] * (long != declared)
+        calls += [("vectorize", long[0], lanes)] * (not stage.rvars)
+        trips = stage.extents[long[-1]] // (1 if long[1:] else lanes)
+        return calls + self._tasks(stage, long[-1], trips)
 
     def _tasks(self, stage: DagStage, loop: str, trips: int, points: int = 0) -> list[Call]:
         """A loop that is short, and so runs often, gets few: each core then keeps its data."""
         cores, points = self.machine.cores, points or stage.points
         if cores == 1 or points < _LEAST_FORK:
             return []
-        size = math.ceil(
-            trips / cores / min(max(points // (cores * _LEAST_FORK), 1), _TASKS_PER_CORE)
-        )
+        each = min(max(points // (cores * _LEAST_FORK), 1), _TASKS_PER_CORE)
+        size = math.ceil(trips / (cores * each))
         return [("parallel", loop, *[size] * (size > 1))] * (trips > 1)
 
     def _rows(self, stage: DagStage) -> list[Directive]:
@@ -100,11 +105,8 @@ class Sweeper:
         if not self.decisions.whether(stage.id, "partial lanes", is_long):
             return _written(stage.id, calls)
         names, made = Names(stage.extents), self.funcs.fresh(f"{stage.id.func}_intm")
-        (steps, terms), lane, (tasks, row) = (
-            names.halves(rvar),
-            names.fresh("lane"),
-            names.halves(x),
-        )
+        (steps, terms), (tasks, row) = map(names.halves, (rvar, x))
+        lane = names.fresh("lane")
         found = _written(stage.id, [("split", rvar, steps, terms, lanes)])
         found.append(Directive(stage.id, "rfactor", (((terms, lane),),), made))
         if calls:
@@ -114,30 +116,27 @@ class Sweeper:
         found += _written(StageId(made), [place, ("reorder_storage", lane, x), ("vectorize", lane)])
         return found + _written(StageId(made, 1), [("vectorize", lane)])
 
-    def _swept(self, stage: DagStage) -> list[Call]:
-        """Vectors along the densest RVar that can have them, and then tiles or tasks."""
-        rvars = stage.rvars
-        for x in self._along_storage(stage)[:1]:
-            natural = work(stage, self.machine).lanes
-            options = [min(natural * n, floor_power(stage.extents[x] / 2)) for n in (1, 2, 4)]
-            lanes = self.decisions.pick(stage.id, "lanes", options[0], options)
+    def _swept(self, stage: DagStage) -> tuple[str | None, list[Call]]:
+        """Vectors along the densest RVar that can have them, and then tiles or tasks.
+
+        It also gives the dimension that they run along.
+        """
+        rvars, natural = stage.rvars, work(stage, self.machine).lanes
+        for rank, (var, x) in enumerate(_along_storage(stage)):
             order = [x, *(rvar for rvar in rvars if rvar != x)]
             inside: list[Call] = [("reorder", *order)] * (order != rvars)
-            vector = [*inside, ("vectorize", x, lanes)]
-            if (skews := self._skews(stage, vector)) == []:
-                return self._time_tiles(stage, order, lanes) or self._with_tasks(
-                    stage, vector, order, lanes
-                )
-            if skews and _is_stored_by_wavefronts(stage, skews):
-                return [*skews, *vector]
-        return self._with_tasks(stage, [], rvars, 1) or self._wavefront_of_tiles(stage)
-
-    def _along_storage(self, stage: DagStage) -> list[str]:
-        """The long RVars that move what it writes, the densest first."""
-        args = stage.func.function.args
-        moving = [stage.definition.args[args.index(var)] for var in stage.func.order]
-        named = (e.value for e in walk(moving) if e.op is Op.RVAR)
-        return [rvar for rvar in named if stage.extents[rvar] >= 4 * SMALL]
+            skews = self._skews(stage, [*inside, ("vectorize", x, natural)])
+            if skews is None or (skews and not _is_stored_by_wavefronts(stage, skews)):
+                continue
+            strided = rank > 0 and stage.func.is_output  # whose layout is the caller's
+            if strided and not self.decisions.whether(stage.id, "vectors across rows", False):
+                continue
+            options = [min(natural * n, floor_power(stage.extents[x] / 2)) for n in (1, 2, 4)]
+            lanes = self.decisions.pick(stage.id, "lanes", options[0], options)
+            vector = [*skews, *inside, ("vectorize", x, lanes)]
+            tiles = [] if skews else self._time_tiles(stage, order, lanes)
+            return var, tiles or self._with_tasks(stage, vector, [] if skews else order, lanes)
+        return None, self._with_tasks(stage, [], rvars, 1) or self._wavefront_of_tiles(stage)
 
     def _with_tasks(
         self, stage: DagStage, calls: list[Call], order: Sequence[str], lanes: int
@@ -241,6 +240,14 @@ def _is_sweep(stage: DagStage) -> bool:
     if any(e.uses & MEMORY for e in stage.body.index):
         return False
     return not (ordered_rvars(name, definition) and monoid_of(name, definition))
+
+
+def _along_storage(stage: DagStage) -> Iterator[tuple[str, str]]:
+    """Each dimension from the densest, with each long RVar that moves what is written along it."""
+    for var in stage.func.order:
+        for e in walk([stage.definition.args[stage.func.function.args.index(var)]]):
+            if e.op is Op.RVAR and stage.extents[e.value] >= 4 * SMALL:
+                yield var, e.value
 
 
 def _carries(stage: DagStage, time: str) -> bool:

@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from loopc.ir.expr import Expr, evaluate
+from loopc.ir.algorithm import USUAL_ROW
+from loopc.ir.expr import MEMORY, Expr, evaluate
 from loopc.ir.extremes import greatest
 from loopc.ir.ops import Op
 from loopc.ir.program import For, If
@@ -27,6 +28,8 @@ class Typical(NamedTuple):
 
     def trips(self, loop: For) -> int:
         extent = self.value(loop.extent)
+        if extent is None and loop.reduction and loop.extent.uses & MEMORY:  # a ragged row
+            extent = min(greatest(loop.extent), USUAL_ROW)
         return max(greatest(loop.extent) if extent is None else int(extent), 0)
 
     def inside(self, loop: For) -> "Typical":

@@ -25,6 +25,8 @@ class StageId(NamedTuple):
 
 #: The extent of a ragged Axis. It leaves room in an int32 for the tail of a split.
 ENDLESS = (1 << 31) - (1 << 20)
+#: A guess of its real extent, where nothing suggests another.
+USUAL_ROW = 16
 
 
 @dataclass(frozen=True)

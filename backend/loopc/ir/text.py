@@ -115,7 +115,10 @@ def definition_text(name: str, definition: Definition) -> str:
     count = len(definition.args)
     named, texts = _with_names([*definition.args, *definition.values, definition.predicate])
     lines = [*named, f"{name}[{', '.join(texts[:count]) or '()'}] = {', '.join(texts[count:-1])}"]
-    spans = (f"{r.name} from {show(r.min)} for {show(r.extent)}" for r in definition.rvars)
+    spans = (
+        f"{r.name} from {show(r.min)} {'on' if r.ragged else f'for {show(r.extent)}'}"
+        for r in definition.rvars
+    )
     lines += [f"over {', '.join(spans)}"] * bool(definition.rvars)
     return "\n".join(lines + [f"where {texts[-1]}"] * (definition.predicate is not TRUE))
 

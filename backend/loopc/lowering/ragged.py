@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from loopc.ir import build, index
-from loopc.ir.algorithm import ENDLESS, Axis, Definition
+from loopc.ir.algorithm import ENDLESS, USUAL_ROW, Axis, Definition
 from loopc.ir.directives import LoopKind
 from loopc.ir.errors import ScheduleError
 from loopc.ir.expr import Expr, const, walk
@@ -19,7 +19,6 @@ from loopc.ir.types import I32
 from loopc.lowering.tree import Loop, Nest
 from loopc.schedule.resolved import Resolved
 
-_USUAL_LENGTH = 16
 _MAY_VARY = (LoopKind.SERIAL, LoopKind.PARALLEL)
 
 
@@ -108,4 +107,4 @@ def _mean_length(definition: Definition, axis: Axis, sizes: Sizes) -> int:
             if any(e.op is Op.RVAR and e.value == axis.name for e in parts):
                 rows = [extent(e, 0) for e in parts if e.op is Op.READ and e.args]
                 lengths.append(extent(read, d) // max([1, *rows]))
-    return max(lengths, default=0) or _USUAL_LENGTH
+    return max(lengths, default=0) or USUAL_ROW

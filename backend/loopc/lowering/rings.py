@@ -10,6 +10,7 @@ the ring holds only what the recurrence writes, and any other point is computed 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from loopc.ir import build, index
 from loopc.ir.algorithm import Definition, Function
@@ -64,7 +65,7 @@ def _ring(context: Context, function: Function) -> Ring | None:
     if recurrence is None or not _may_change_layout(context, function, recurrence):
         return None
     sweeps = tuple(_in_numbers(context, own) for own in recurrence.sweeps)
-    boxes = tuple(map(_written, [context] * len(sweeps), function.definitions[1:], sweeps))
+    boxes = tuple(map(partial(_written, context), function.definitions[1:], sweeps))
     ends = [end for box in boxes for side in box.values() for end in side]
     if any(end.op is Op.CONST and abs(end.value) >= FARTHEST for end in ends):
         return None
@@ -81,9 +82,7 @@ def _ring(context: Context, function: Function) -> Ring | None:
     if (not filled or update.args in own_reads(name, update)) and not movable:
         return None
     ring = Ring(time, 0, phase, filled, sweeps, boxes)
-    if wanted is not None and (
-        size := _size(context, function, ring, max(wanted, recurrence.steps))
-    ):
+    if size := wanted and _size(context, function, ring, max(wanted, recurrence.steps)):
         context.note(name, "fold", True, f"is folded to {size} along {var}")
     elif len(phase) > 1 and steps.op is Op.CONST and movable:
         size, ring = max(steps.value, 1), ring._replace(filled=False)

@@ -59,10 +59,8 @@ def carry_scans(block: Block) -> Block:
     """Tasks along an RVar may carry too: none overwrites what another has just stored."""
     out: list[Statement] = []
     for s in block:
-        has_tasks = any(
-            isinstance(x, For) and x.kind is LoopKind.PARALLEL for x in statements((s,))
-        )
-        inside = has_tasks and not _is_vector(s)
+        kinds = {loop.kind for loop in statements((s,)) if isinstance(loop, For)}
+        inside = LoopKind.PARALLEL in kinds and not _is_vector(s)
         out += (map_bodies(s, carry_scans),) if inside else map_reductions((s,), _carried)
     return tuple(out)
 
