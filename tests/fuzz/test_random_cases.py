@@ -1,6 +1,7 @@
 """A slice of the fuzzer, and checks that it can tell right from wrong."""
 
 import ctypes
+import random
 from collections import Counter
 from dataclasses import replace
 
@@ -9,8 +10,10 @@ import pytest
 
 from loopc import Schedule
 from loopc.ir import index
-from loopc.ir.directives import TailStrategy
+from loopc.ir.algorithm import StageId
+from loopc.ir.directives import Directive, TailStrategy
 from loopc.ir.intervals import Interval
+from loopc.ir.snapshot import snapshot
 from loopc.lowering import sliding
 from loopc.schedule.table import DIRECTIVES
 from support import fuzz
@@ -38,11 +41,30 @@ def test_random_schedules_give_the_answer_of_every_judge(start):
     assert Counter(verdict.status for verdict in verdicts.values())["ok"] >= 0.7 * BATCH
 
 
+def skewed(number):
+    """A case whose Funcs' pure stages are skewed before all else is done to them."""
+    case, rng = random_case(*divmod(number, 8)), random.Random(number)
+    functions = snapshot(case.define()["out"]).algorithm.functions
+    skews = [
+        Directive(StageId(name), "skew", (*rng.sample(function.args, 2), rng.randint(1, 3)))
+        for name, function in functions.items()
+        if len(function.args) > 1 and rng.random() < 0.7
+    ]
+    return replace(case, directives=(*skews, *case.directives))
+
+
+def test_skews_mix_with_every_other_directive():
+    verdicts = [*fuzz.isolated(lambda n: checks.check(skewed(n), ["schedule"]), range(BATCH))]
+    assert {n: verdict for n, verdict in enumerate(verdicts) if verdict.failed} == {}
+    assert Counter(verdict.status for verdict in verdicts)["ok"] >= 0.5 * BATCH
+
+
 def test_the_generator_uses_every_cpu_directive_and_tail_strategy():
     directives = [d for seed in range(200) for d in random_case(seed).directives]
     unused = DIRECTIVES.keys() - {d.name for d in directives} - {"get_func", "get_loop"}
     assert {name for name in unused if not name.startswith(("gpu", "trace"))} <= {
         "allow_race_conditions",  # which may change the answer
+        "skew",  # which Halide lacks, so it is added in a test of its own
         *("compute_inline", "never_partition", "always_partition"),  # other spellings
     }
     tails = {arg for d in directives for arg in d.args if isinstance(arg, TailStrategy)}

@@ -83,6 +83,13 @@ def shipping(ui):
     ui.slide("split y", 16)
 
 
+def wavefronts(ui):
+    tiles = ".tile(s.x, s.y, xi, ti, 4096, 64).vectorize(xi, 8)"
+    ui.write(f"heat.compute_root().vectorize(x, 8)\nheat.update(0){tiles}")
+    assert "heat.update(0).skew(s.x, s.y, 1)" in ui.words()
+    ui.write(ui.text.replace(tiles, f".skew(s.x, s.y){tiles}"))
+
+
 def follow(notebook, ui):
     """`notebook` is a path such as 02-order-and-tiles.ipynb."""
     globals()[notebook.stem[3:].replace("-", "_")](ui)

@@ -31,7 +31,7 @@ def test_the_bare_command_copies_what_is_missing_and_keeps_edits(looplab, tmp_pa
     _, command = looplab()
     assert command[1:4] == ["-m", "jupyterlab", f"--ServerApp.root_dir={folder}"]
     first, second, *rest = sorted(folder.glob("*.ipynb"))
-    assert len(rest) == 9 and command[-1].endswith(first.name)
+    assert len(rest) == 10 and command[-1].endswith(first.name)
     first.write_text("mine")
     second.unlink()
     monkeypatch.chdir(folder)
@@ -81,4 +81,4 @@ def test_the_wheel_has_every_file_and_works_away_from_the_checkout(tmp_path):
         text=True,
     )
     assert done.stdout.count(str(tmp_path / "site")) == 2 and done.stdout.endswith(" 4\n")
-    assert len(list(tmp_path.glob("copy/*.ipynb"))) == 11
+    assert len(list(tmp_path.glob("copy/*.ipynb"))) == 12
