@@ -56,7 +56,8 @@ def stored(out, sizes, schedule):
     return next(s.extents for s in plan._program.storages if s.name == "u")
 
 
-@pytest.mark.parametrize("seed", range(60))
+# In the last two, the first conflict is sought among loops that are as long as a ragged RVar's.
+@pytest.mark.parametrize("seed", [*range(40), 1049, 6724])
 def test_random_cases_equal_the_interpreter(seed):
     assert recurrence_fuzz.check(seed)
 

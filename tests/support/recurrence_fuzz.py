@@ -3,6 +3,7 @@
 python -m support.recurrence_fuzz FIRST LAST
 """
 
+import faulthandler
 import random
 import sys
 import traceback
@@ -21,6 +22,7 @@ from support.guarded import guarded
 from support.interpreter import interpret
 
 TARGET = "host-strict_float"
+PATIENCE = 120  # seconds for one case, after which it has hung
 
 
 def table(rng, name, size, low=0, high=100, ordered=False):
@@ -242,6 +244,7 @@ def check(seed):
 def main(first, last):
     counts = Counter()
     for seed in range(first, last):
+        faulthandler.dump_traceback_later(PATIENCE, exit=True)
         try:
             counts.update(check(seed))
         except Exception:

@@ -288,11 +288,13 @@ def _solve(
         pairs = where(facts)
         for case in cases:
             if not (points := pairs & where(case)).is_empty():
-                point = points.lexmin().sample_point()
-                values = (
-                    point.get_coordinate_val(islpy.dim_type.set, n) for n in range(len(names))
-                )
-                return case, dict(zip(names, (int(v.to_python()) for v in values), strict=True))
+                # One at a time: on long loops, `lexmin` can run on past the limit of operations.
+                values = {}
+                for n, name in enumerate(names):
+                    least = points.dim_min_val(n)
+                    points = points.fix_val(islpy.dim_type.set, n, least)
+                    values[name] = int(least.to_python())
+                return case, values
     except islpy.Error:
         raise ScheduleError(
             f"The dependences of {stage} are too intricate to settle, so its RVars must keep their "
