@@ -17,7 +17,7 @@ from loopc.ir.snapshot import snapshot
 from loopc.schedule.plain import plain_schedule
 from loopc.schedule.resolved import ROOT
 from support.fuzz import Verdict, difference, isolated
-from support.generator import laid_out, random_case
+from support.generator import hard_case, laid_out, random_case
 from support.random_schedules import Scheduler
 
 TARGET = "host-cuda"
@@ -54,8 +54,8 @@ class GpuScheduler(Scheduler):
             self.add(name, "store_in", self.rng.choice([MemoryType.GPUShared, MemoryType.Register]))
 
 
-def gpu_case(seed):
-    case = random_case(seed)
+def gpu_case(seed, *, hard=False):
+    case = hard_case(seed, odd=False) if hard else random_case(seed)
     algorithm = snapshot(case.define()["out"]).algorithm
     directives = GpuScheduler(random.Random(seed), algorithm, case.regions).write()
     return replace(case, directives=tuple(directives))

@@ -138,3 +138,21 @@ def every_kind_of_argument():
         {TILED}
     """
     return out, [40, 9, 2], schedule, sum(list(values.values())[1:], image * 2 + 1.0)
+
+
+def bounded_by_shared_memory():
+    """How often a loop runs, with the barriers in it, is a value that the block computed."""
+    image, (steps, moved, total, out) = noise(64, dtype=np.int32), hl.funcs("steps moved total out")
+    steps[x] = hl.Buffer(np.array([2], np.int32), name="half")[x] * 2
+    moved[x, y] = hl.Buffer(image, name="src")[x] * y
+    r = hl.RDom([(0, hl.clamp(steps[0], 0, 9))], "r")
+    total[x] = 0
+    total[x] += moved[63 - x, r.x]
+    out[x] = total[x]
+    schedule = """
+        out.gpu_tile(x, xo, xi, 32)
+        steps.compute_at(out, xo)
+        total.compute_at(out, xo).gpu_threads(x).update(0).reorder(x, r.x).gpu_threads(x)
+        moved.compute_at(total, r.x).gpu_threads(x)
+    """
+    return out, [64], schedule, image[::-1] * (0 + 1 + 2 + 3)

@@ -101,9 +101,9 @@ def host_supports_target_device(target: Target | str) -> bool:
         return False
     if chosen.gpu is None:
         return True
-    from loopc.runtime.gpu.card import card_name
+    from loopc.runtime.gpu.executable import device_name
 
-    return chosen.gpu.vendor == "nvidia" and card_name() is not None
+    return device_name(chosen.gpu) is not None
 
 
 def _plan_to_show(out: Any, target: Target | str | None) -> Plan:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from loopc.api.arguments import bind, output_bindings, output_mins
@@ -98,7 +99,7 @@ class Kernel:
         """
         call = self._prepare(inputs)
         with _timed(call) as run:
-            return timing.benchmark(run, seconds, checkpoint)
+            return _noted(timing.benchmark(run, seconds, checkpoint), call.executable)
 
     def profile(
         self, inputs: Inputs = None, *, seconds: float = 0.25, checkpoint: Checkpoint = carry_on
@@ -115,7 +116,7 @@ class Kernel:
 
     @property
     def assembly(self) -> str:
-        """The assembly of each module."""
+        """The assembly of each module. A launch for WebGPU has WGSL."""
         return self._executable.assembly
 
     def assembly_of(self, stage: Any) -> str:
@@ -153,6 +154,10 @@ def _timed(call: Call) -> AbstractContextManager[timing.Run]:
     return nullcontext(call.run)
 
 
+def _noted(found: Timing, executable: object) -> Timing:
+    return replace(found, note=getattr(executable, "timing_note", ""))
+
+
 def compare(
     a: Kernel,
     b: Kernel,
@@ -165,7 +170,8 @@ def compare(
     if not (isinstance(a, Kernel) and isinstance(b, Kernel)):
         raise HalideError("compare takes two Kernels, as lower(out, sizes).compile() gives.")
     with side_by_side([a, b], inputs) as (run_a, run_b):
-        return comparison.compare(run_a, run_b, seconds, checkpoint)
+        found = comparison.compare(run_a, run_b, seconds, checkpoint)
+    return replace(found, a=_noted(found.a, a._executable), b=_noted(found.b, b._executable))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Literal
 
+from loopc.ir.adapter import adapter
 from loopc.ir.errors import HalideError
 from loopc.ir.hardware import USUAL_CACHES, Cache, checked_caches, checked_count
 from loopc.ir.host import host
@@ -17,6 +18,7 @@ from loopc.ir.target_names import TargetArch as TargetArch
 from loopc.ir.target_names import TargetFeature as TargetFeature
 from loopc.ir.target_names import TargetOS as TargetOS
 from loopc.ir.target_names import TargetProcessorTune as TargetProcessorTune
+from loopc.ir.types import Type
 
 _F = TargetFeature
 _WORDS: dict[str, Any] = {
@@ -33,7 +35,7 @@ _DEVICES = {
     DeviceAPI.Hexagon: _F.HVX,
 }
 _WIDE_ZENS = ("znver4", "znver5")
-_OTHER_GPUS = frozenset({_F.OpenCL, _F.Metal, _F.Vulkan, _F.D3D12Compute, _F.WebGPU})
+_OTHER_GPUS = frozenset({_F.OpenCL, _F.Metal, _F.Vulkan, _F.D3D12Compute})
 _LACKING = _OTHER_GPUS | {_F.HVX, _F.NoNEON, _F.AVX512_KNL}
 _TRIPLES = {
     (TargetArch.X86, TargetOS.Linux): "x86_64-unknown-linux-gnu",
@@ -43,7 +45,7 @@ _TRIPLES = {
 }
 _EXAMPLES = (
     '"host", "x86-64-linux-avx2", "x86-64-linux-sse41", "arm-64-linux", "arm-64-osx", '
-    '"host-cuda" or "amdgpu-gfx90a"'
+    '"host-webgpu", "host-cuda" or "amdgpu-gfx90a"'
 )
 
 
@@ -74,8 +76,8 @@ class Cpu:
 
 @dataclass(frozen=True)
 class Gpu:
-    vendor: Literal["nvidia", "amd"]
-    chip: str  # "sm_80" or "gfx90a"
+    vendor: Literal["nvidia", "amd", "webgpu"]
+    chip: str  # "sm_80" or "gfx90a". WebGPU's is whichever adapter this machine has.
 
 
 class Target:
@@ -227,10 +229,14 @@ class Target:
     def supported(self) -> bool:
         """Whether code can be generated for it."""
         known = (self.arch, self.os) in _TRIPLES and self.bits == 64
-        return known and not self.features_any_of(_LACKING)
+        two_gpus = self.has_feature(_F.WebGPU) and (self.has_feature(_F.CUDA) or self._amd_chip)
+        return known and not two_gpus and not self.features_any_of(_LACKING)
 
     def supports_type(self, type: Any, device: DeviceAPI | None = None) -> bool:
-        """True of every type that the language has."""
+        """True of every type that the language has, but for 64 bits on some WebGPU adapters."""
+        if self.has_feature(_F.WebGPU) and device is not DeviceAPI.Host:
+            bits, is_float = (x() if callable(x) else x for x in (type.bits, type.is_float))
+            return not adapter().lacks(Type("float" if is_float else "int", bits))
         return True
 
     def supports_device_api(self, device: DeviceAPI) -> bool:
@@ -268,7 +274,7 @@ class Target:
         if not self.supported():
             raise HalideError(
                 f"loopc cannot generate code for {self}. It has 64-bit x86 and ARM on Linux and "
-                f"macOS, CUDA and AMD GPUs: try {_EXAMPLES}."
+                f"macOS, with one of WebGPU, CUDA and AMD GPUs: try {_EXAMPLES}."
             )
         return _machine(self.arch, self.os, self.processor_tune, self._features)
 
@@ -277,7 +283,7 @@ class Target:
         if self._amd_chip:
             return Gpu("amd", self._amd_chip)
         if _F.CUDA not in self._features:
-            return None
+            return Gpu("webgpu", "") if _F.WebGPU in self._features else None
         names = (f.value for f in self._features if f.value.startswith("cuda_capability_"))
         # The driver compiles PTX for any newer card, so the least capability named is the one.
         return Gpu("nvidia", f"sm_{min((int(n.split('_')[-1]) for n in names), default=70)}")

@@ -54,7 +54,8 @@ class Timing:
     """Seconds for one run. `low` and `high` are a 95% confidence interval of the median.
 
     With fewer than six samples they are the least and the greatest. `noisy` says that the
-    samples were widely spread, or that the threads did not get their cores.
+    samples were widely spread, or that the threads did not get their cores. `note` says when
+    it is not the time that it might be taken for, as on a GPU that is only software.
     """
 
     __module__ = "loopc"
@@ -64,6 +65,7 @@ class Timing:
     high: float
     samples: tuple[float, ...] = field(repr=False)
     noisy: bool = False
+    note: str = ""
 
     @classmethod
     def of(cls, samples: Sequence[float], *, disturbed: bool = False) -> "Timing":
@@ -75,11 +77,12 @@ class Timing:
         return cls(median, low, high, tuple(samples), disturbed)
 
     def __str__(self) -> str:
+        note = f". {self.note}" * bool(self.note)
         if len(self.samples) == 1:
-            return f"{duration_text(self.median)} (one run)"
+            return f"{duration_text(self.median)} (one run){note}"
         spread = (self.high - self.low) / 2 / self.median
         notice = " (the machine is noisy)" if self.noisy else ""
-        return f"{duration_text(self.median)} ±{spread:.1%}{notice}"
+        return f"{duration_text(self.median)} ±{spread:.1%}{notice}{note}"
 
 
 class Sample(NamedTuple):
@@ -133,6 +136,7 @@ class Sampler:
         own = self._run(self.repeats)
         seconds = time.perf_counter() - start
         if isinstance(own, float):  # a device's clock, which the host's threads do not move
+            self.spent += max(seconds - own, 0)  # launching and waiting use up the budget too
             return own
         self._share = cpu_share.share(before, cpu_share.read())
         return seconds

@@ -19,6 +19,7 @@ from loopc.ir.arithmetic import floor_power
 from loopc.ir.directives import Directive, MemoryType
 from loopc.ir.intervals import Box, between
 from loopc.lowering.gpu.chips import Chip
+from loopc.lowering.gpu.webgpu import WORD_BYTES, beyond, has_atomics
 from loopc.schedule.associativity import monoid_of
 from loopc.schedule.draft import level_directive
 from loopc.schedule.names import Names
@@ -76,6 +77,8 @@ class Kernels:
                     self._launch(stage)
 
     def _launch(self, stage: DagStage) -> None:
+        if self._needs_the_host(stage):
+            return
         if self._scatters_atomically(stage):
             self._atomic(stage)
         elif stage.pure and not (self.fuse and self._contraction(stage)):
@@ -86,6 +89,12 @@ class Kernels:
         elif not stage.pure and stage.points <= _LONGEST_SERIAL:
             self.directives.append(Directive(stage.id, "gpu_single_thread"))
 
+    def _needs_the_host(self, stage: DagStage) -> bool:
+        """Whether it computes in a type that the GPU lacks."""
+        adapter, body = self.chip.adapter, stage.body
+        roots = (*body.index, *body.values, body.predicate)
+        return adapter is not None and beyond(adapter, roots) is not None
+
     def _sides(self, stage: DagStage) -> tuple[BlockAxis, ...]:
         extents, pick = stage.extents, self.decisions.pick
         long = [var for var in stage.pure if extents[var] > SMALL] or stage.pure[:1]
@@ -93,7 +102,8 @@ class Kernels:
             long.insert(1, across_rows[0])
         points = math.prod(extents[var] for var in stage.pure)
         ample = points >= 4 * self.chip.units * _BLOCK_THREADS
-        size = pick(stage.id, "threads", _BLOCK_THREADS if ample else 64, (64, 128, 256, 512))
+        sizes = [n for n in (64, 128, 256, 512) if n <= self.chip.max_threads]
+        size = pick(stage.id, "threads", _BLOCK_THREADS if ample else 64, sizes)
         if len(long) == 1:
             return (BlockAxis(long[0], min(size, _covering(extents[long[0]]))),)
         x, y = long[:2]
@@ -127,6 +137,8 @@ class Kernels:
             return False
         if not func.order or any(len(stage.pure) < len(func.order) for stage in func.stages):
             return False
+        if any(map(self._needs_the_host, func.stages)):
+            return False
         box = needed(func.name, [(use, kernel.domains[use]) for use in func.uses])
         assert box is not None
         points, use = math.prod(extents_of(box)), patterns.pointwise_use(func)
@@ -139,12 +151,16 @@ class Kernels:
             kernel.in_threads.update(func.stages)
             self.directives += [d for s in func.stages for d in tiles.in_one_thread(s).directives]
         else:
-            size = kernel.shared_bytes + points * func.point_bytes
+            each = max(func.point_bytes, WORD_BYTES) if self.chip.adapter else func.point_bytes
+            size, most = (
+                kernel.shared_bytes + points * each,
+                min(_SHARED_BYTES, self.chip.shared_limit),
+            )
             # A long sum outweighs its trip through memory: it must not be repeated, or lack blocks.
             long = func.stages[-1].terms >= 16
             cheap = points * kernel.blocks <= (1.1 if long else _MOST_RECOMPUTATION) * func.points
             cheap = cheap and (not long or kernel.blocks >= self.chip.units)
-            if size > _SHARED_BYTES or not self.decisions.whether(func.name, "shared", cheap):
+            if size > most or not self.decisions.whether(func.name, "shared", cheap):
                 return False
             kernel.shared_bytes = size
             self.directives.append(level_directive(func.name, "compute_at", kernel.block))
@@ -162,6 +178,8 @@ class Kernels:
                 continue
             use, update = patterns.pointwise_use(func), patterns.accumulation(func)
             found = update and patterns.contraction(update)
+            if any(map(self._needs_the_host, func.stages)):
+                continue
             if use and update and found and update.terms > 32 and len(use[1]) == len(func.order):
                 dims = func.vector or "", found.across
                 if self.decisions.whether(name, "stage operands", True):
@@ -241,6 +259,8 @@ class Kernels:
         if stage.terms < 1024 or stage.accumulates or len(stage.definition.values) > 1:
             return False
         monoid = monoid_of(stage.id.func, stage.definition)
+        if self.chip.adapter and not has_atomics(self.chip.adapter, stage.body.values[0].type):
+            return False
         safe = monoid and monoid.commutative and (monoid.exact or self.reassociate)
         return bool(safe) and stage.points // stage.terms < self.chip.units * _BLOCK_THREADS
 

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from loopc.codegen.gpu.kernel import GLOBAL_ALIGNMENT, GpuKernel
+from loopc.codegen.gpu.kernel import GLOBAL_ALIGNMENT, GpuKernel, refuse_events
 from loopc.codegen.gpu.thread import ThreadWriter, thread_code
 from loopc.codegen.llvm.function import Module, Value, constant, scalar_type
 from loopc.ir.arithmetic import round_up
-from loopc.ir.errors import HalideError
 from loopc.ir.expr import Expr
-from loopc.ir.program import Allocate, Barrier, Event, Statement, Storage, statements
+from loopc.ir.program import Allocate, Barrier, Statement, Storage, statements
 from loopc.lowering.gpu.chips import Chip
 from loopc.lowering.gpu.shared import ALIGNMENT
 from loopc.lowering.gpu.tasks import BLOCK_DEPTH, THREAD_DEPTH
@@ -31,6 +30,7 @@ _UNUSED_ON_AMD = (
 
 
 def device_ir(kernel: GpuKernel, chip: Chip, options: Mapping[str, Any], *, fma: bool) -> str:
+    refuse_events(kernel)
     module = Module()
     writer = _DeviceWriter(module, kernel, chip)
     writer.block(thread_code(kernel.launch, fma=fma, has_float16=True))
@@ -99,17 +99,12 @@ class _DeviceWriter(ThreadWriter):
         self.f.module.declarations["shared"] = (
             f"@shared = internal addrspace(3) global [{size} x i8] undef, align {ALIGNMENT}"
         )
-        start = self.launch.shared[storage]
+        start = self.launch.shared[storage].start
         return self.f.at_entry(_SHARED, f"getelementptr i8, {_SHARED} @shared, i32 {start}")
 
     def other(self, statement: Statement) -> None:
         if isinstance(statement, Allocate):
             self.block(statement.body)
-        elif isinstance(statement, Event):
-            raise HalideError(
-                f"{self.launch.stage} prints, traces or has a `require`, and a GPU kernel cannot. "
-                "Use compile(emulate=True), or compute that stage on the host."
-            )
         else:
             self._barrier()
             self.forget_loads()

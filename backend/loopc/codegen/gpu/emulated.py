@@ -38,7 +38,7 @@ class Emulated:
     def __init__(self, kernel: GpuKernel, fma: bool) -> None:
         self.kernel, self.fma, self.key = kernel, fma, f"emulated {kernel.key}"
         launch = kernel.launch
-        self.watched = [s for s in kernel.slots if isinstance(s, Storage) and s in kernel.written]
+        self.watched = [s for s in kernel.buffers if s in kernel.written]
         #: Where each private storage starts. Its copies lie one after another, by thread.
         self.private_starts: dict[Storage, int] = {}
         self.data_bytes = round_up(launch.shared_bytes, ALIGNMENT)
@@ -152,7 +152,7 @@ class _EmulatedWriter(ThreadWriter):
         if isinstance(thing, Expr):
             return self._cell(_FIRST_SLOT + slots.index(thing.value), scalar_type(thing.type))
         if thing in self.launch.shared:
-            return self._scratch(self.launch.shared[thing])
+            return self._scratch(self.launch.shared[thing].start)
         if thing in self.unit.private_starts:
             assert self.thread is not None
             copies = self._scratch(self.unit.private_starts[thing])
@@ -167,7 +167,7 @@ class _EmulatedWriter(ThreadWriter):
         at = f.resize(self.code.value(offset), "i64")
         pairs = storage.type.bytes // unit.grain if is_shared else 1
         if is_shared:
-            skipped = self.launch.shared[storage] // unit.grain * races.STAMP_BYTES
+            skipped = self.launch.shared[storage].start // unit.grain * races.STAMP_BYTES
             stamps = self._scratch(unit.data_bytes + skipped)
         else:
             stamps = self._cell(_FIRST_SLOT + len(unit.kernel.slots) + unit.watched.index(storage))

@@ -1,9 +1,10 @@
 """A launch with its kernel's arguments and cache key."""
 
 from loopc.codegen.fingerprint import fingerprint
+from loopc.ir.errors import HalideError
 from loopc.ir.expr import walk
 from loopc.ir.ops import Op
-from loopc.ir.program import Block, Event, Produce, expressions, statements, written
+from loopc.ir.program import Block, Event, Produce, Storage, expressions, statements, written
 from loopc.ir.types import Type
 from loopc.lowering.gpu.accesses import storage_uses
 from loopc.lowering.gpu.tasks import Launch
@@ -17,6 +18,7 @@ class GpuKernel:
         self.launch, self.written = launch, written(launch.body)
         #: `slots` are the global storages and the Params, in the order of the kernel's arguments.
         code, self.slots, self.events = fingerprint(Produce(launch.stages, launch.body))
+        self.buffers = [slot for slot in self.slots if isinstance(slot, Storage)]
         self.parameter_types = parameter_types(launch.body)
         #: Of every space, in order of first use.
         self.storages = tuple(dict.fromkeys(use.storage for use in storage_uses(launch.body)))
@@ -32,6 +34,14 @@ class GpuKernel:
             number
             for number, own in enumerate(self.events)
             if own.label is kind[0] and [arg.type for arg in own.args] == kind[1]
+        )
+
+
+def refuse_events(kernel: GpuKernel) -> None:
+    if kernel.events:
+        raise HalideError(
+            f"{kernel.launch.stage} prints, traces or has a `require`, and a GPU kernel cannot. "
+            "Use compile(emulate=True), or compute that stage on the host."
         )
 
 

@@ -23,7 +23,7 @@ from loopc.lowering.gpu.tasks import Launch
 _FAR_FROM_WRAPPING = 1 << 30
 
 
-def thread_code(launch: Launch, *, fma: bool, has_float16: bool) -> Block:
+def thread_code(launch: Launch, *, fma: bool, has_float16: bool, has_maths: bool = False) -> Block:
     """A launch's body, flattened and unrolled."""
 
     def promoted(block: Block) -> Block:
@@ -35,7 +35,7 @@ def thread_code(launch: Launch, *, fma: bool, has_float16: bool) -> Block:
             for s in block
         )
 
-    body = flatten(launch.body, fma=fma, has_float16=has_float16)
+    body = flatten(launch.body, fma=fma, has_float16=has_float16, has_maths=has_maths)
     return promoted(unroll(body))
 
 

@@ -19,15 +19,17 @@ from loopc.codegen.maths.numbers import (
     two_sum,
 )
 from loopc.ir.ops import Op
-from loopc.ir.types import F32, F64
+from loopc.ir.types import F32, F64, I32
 
 #: From what is left of an angle, and an integer whose low bits count its quarter turns.
 OfReduced = Callable[[Number, Number], Number]
+#: From a large angle, those two.
+Reduction = Callable[[Number], tuple[Number, Number]]
 
 _DIGIT_BITS = 24  # so that a digit's product with half of a float64 is exact
 
 
-def of_angle(x: Number, function: OfReduced) -> Number:
+def of_angle(x: Number, function: OfReduced, far: Reduction) -> Number:
     """`x` is not negative."""
     bits: tuple[int, ...]
     if x.fma:
@@ -38,7 +40,7 @@ def of_angle(x: Number, function: OfReduced) -> Number:
     for part in parts(PI / 2, *bits):
         r = multiply_add(whole, -part, r)
     near = function(r, quarters)
-    return near if x.e.hi <= largest else rarely(x > largest, function(*_far(x)), near)
+    return near if x.e.hi <= largest else rarely(x > largest, function(*far(x)), near)
 
 
 def _digits(x: Number, count: int) -> tuple[Number, list[Number]]:
@@ -55,7 +57,7 @@ def _digits(x: Number, count: int) -> tuple[Number, list[Number]]:
     return wide, digits
 
 
-def _far(x: Number) -> tuple[Number, Number]:
+def far_in_float64(x: Number) -> tuple[Number, Number]:
     scaled, digits = _digits(x, x.choose(5, 9))
     limbs = x.choose([scaled], list(halves(scaled)))
     fraction = error = quarters = scaled.like(0)
@@ -76,3 +78,30 @@ def _far(x: Number) -> tuple[Number, Number]:
     high, low = parts(PI / 2, 53, 53)
     r = multiply_add(fraction, high, multiply_add(error, high, fraction * low))
     return r, nearest(quarters, 1)[1]
+
+
+def far_in_integers(x: Number) -> tuple[Number, Number]:
+    """For a float32, to about 1e-7 radians. A uint32 counts a turn, so whole turns wrap away.
+
+    x is m * 2**k, and `high` and `low` are the digits of 1 / (2 pi) from place k on.
+    """
+    m = (x.bits & (1 << 23) - 1) + (1 << 23)
+    place = (x.bits >> 23) - (127 + 23 - 32)  # k + 32, since the first word here is 0
+    words = [m.like(int(2 ** (32 * n) / (2 * PI)) % 2**32) for n in range(7)]
+
+    def word(after: int) -> Number:
+        found = words[after]
+        for n in range(1, 5):
+            found = select((place >> 5).equals(n), words[after + n], found)
+        return found
+
+    skipped = place & 31
+    high, low = (
+        binary(Op.SHL, word(n), skipped) ^ binary(Op.SHR, word(n + 1) >> 1, 31 - skipped)
+        for n in (0, 1)
+    )
+    turns = m * high + ((m >> 12) * (low >> 12) >> 8) + ((m & 4095) * (low >> 12) >> 20)
+    quarters = turns + (1 << 29) >> 30
+    odd = binary(Op.OR, turns - (quarters << 30), 1)  # no float is at a pole of the tangent
+    rest = odd.cast(I32).cast(F32) * (2 * math.pi / 2**32)
+    return select(x.bits < 255 << 23, rest, math.nan), quarters

@@ -1,6 +1,7 @@
 """`log`, and the functions that are made from it: `pow`, `asinh`, `acosh` and `atanh`."""
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 from loopc.codegen.maths.constants import LN2, fitted, parts, series
@@ -108,6 +109,11 @@ def _single_power(x: Number, y: Number) -> Number:
     return (grown * power_of_two(exponent, r)).cast(F32)
 
 
+def plain_power(x: Number, y: Number) -> Number:
+    """Its error, in last bits, is about the size of the result's logarithm."""
+    return exp(y * _logarithm(*_split(x)))
+
+
 def _double_power(x: Number, y: Number) -> Number:
     """The logarithm is a sum of two floats, as is each value here that has a `_low`."""
     (m, k), (ln2, ln2_low) = _split(x), ln2_parts(x)
@@ -130,12 +136,14 @@ def _double_power(x: Number, y: Number) -> Number:
     return exp(power, select(abs(power) < 1000, multiply_add(total_low, y, power_low), 0))
 
 
-def power(x: Number, y: Number) -> Number:
+def power(
+    x: Number, y: Number, single: Callable[[Number, Number], Number] = _single_power
+) -> Number:
     """As C's `pow`, in all its special cases."""
     size = abs(x)
     ordinary = build.all_of([size > 0, size < math.inf])
     extreme = select(y > 0, size, select(y < 0, 1 / size, y))
-    result = select(ordinary, x.choose(_single_power, _double_power)(size, y), extreme)
+    result = select(ordinary, x.choose(single, _double_power)(size, y), extreme)
     result = select(size.equals(1), select(y.equals(y), 1, y), result)
     whole, even = (each.call("floor").equals(each) for each in (y, y * 0.5))
     no_root = select(build.all_of([x < 0, ordinary]), math.nan, result)

@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 
-from loopc.codegen.maths.angles import of_angle
+from loopc.codegen.maths.angles import Reduction, far_in_float64, of_angle
 from loopc.codegen.maths.constants import PI, fitted, parts, series
 from loopc.codegen.maths.numbers import (
     Number,
@@ -41,16 +41,16 @@ def _tangent(r: Number, quarters: Number) -> Number:
     return select(even, sine, -cosine) / select(even, cosine, sine)
 
 
-def sin(x: Number) -> Number:
-    return flipped(of_angle(abs(x), _sine), sign_bit(x))
+def sin(x: Number, far: Reduction = far_in_float64) -> Number:
+    return flipped(of_angle(abs(x), _sine, far), sign_bit(x))
 
 
-def cos(x: Number) -> Number:
-    return of_angle(abs(x), lambda r, quarters: _sine(r, quarters + 1))
+def cos(x: Number, far: Reduction = far_in_float64) -> Number:
+    return of_angle(abs(x), lambda r, quarters: _sine(r, quarters + 1), far)
 
 
-def tan(x: Number) -> Number:
-    return flipped(of_angle(abs(x), _tangent), sign_bit(x))
+def tan(x: Number, far: Reduction = far_in_float64) -> Number:
+    return flipped(of_angle(abs(x), _tangent, far), sign_bit(x))
 
 
 def _plus_eighths(count: Number, large: Number, small: Number) -> Number:

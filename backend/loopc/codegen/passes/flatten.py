@@ -18,12 +18,12 @@ from loopc.ir.rewriting import Change, Point, Rewriter
 from loopc.ir.types import passed_as
 
 
-def flatten(block: Block, *, fma: bool, has_float16: bool) -> Block:
+def flatten(block: Block, *, fma: bool, has_float16: bool, has_maths: bool = False) -> Block:
     def change(e: Expr, args: Point) -> Expr:
         e = build.rebuild(e, args)
         if e.op is Op.CAST:
             return converted(e, has_float16=has_float16)
-        return expanded(e, fma=fma) if e.op is Op.MATH else e
+        return expanded(e, fma=fma) if e.op is Op.MATH and not has_maths else e
 
     return _Flattener(change).block(block)
 

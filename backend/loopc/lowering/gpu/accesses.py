@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from loopc.ir.algorithm import StageId
-from loopc.ir.program import Block, Storage, Store, expressions, loads, statements
+from loopc.ir.program import Block, Statement, Storage, Store, expressions, loads, statements
+from loopc.ir.rewriting import Point
 
 
 class StorageUse(NamedTuple):
@@ -11,6 +12,14 @@ class StorageUse(NamedTuple):
     writes: bool
     stage: StageId | None  # None for a load in a bound or a test
     atomic: bool
+
+
+def accessed_points(s: Statement) -> list[tuple[Storage, Point]]:
+    """Of the statement itself, without its body."""
+    found = [(e.value, e.args) for e in loads(expressions(s))]
+    if isinstance(s, Store):
+        found += [(x, part.index) for part in s.parts for x in part.storages]
+    return found
 
 
 def storage_uses(block: Block) -> list[StorageUse]:

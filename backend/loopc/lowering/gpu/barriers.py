@@ -14,7 +14,7 @@ from loopc.lowering.gpu.accesses import StorageUse, storage_uses
 
 
 def with_barriers(
-    body: Block, shared: Mapping[Storage, int], private: Collection[Storage]
+    body: Block, shared: Mapping[Storage, range], private: Collection[Storage]
 ) -> Block:
     """Threads diverge only inside a Produce, so barriers go between those and never in one."""
 
@@ -25,7 +25,8 @@ def with_barriers(
         if not (a.writes or b.writes):
             return False
         if a.storage in shared and b.storage in shared:
-            return -b.storage.bytes < shared[b.storage] - shared[a.storage] < a.storage.bytes
+            own, other = shared[a.storage], shared[b.storage]
+            return own.start < other.stop and other.start < own.stop
         return a.storage is b.storage
 
     def carries_dependence(loop: For, body: Block, last: set[StorageUse]) -> bool:

@@ -1,12 +1,15 @@
 """What each GPU offers, and how many waves of a kernel it can keep resident.
 
 A wave is what NVIDIA calls a warp. Occupancy counts them for each SM there, and for each SIMD on
-AMD, as each maker's tools do.
+AMD, as each maker's tools do. WebGPU gives an adapter's limits but nothing of its cores, so for
+features and advice its chip has those of a typical laptop's GPU.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Literal
 
+from loopc.ir.adapter import Adapter, adapter
 from loopc.ir.arithmetic import round_up
 from loopc.ir.errors import HalideError
 from loopc.ir.target import Gpu
@@ -19,7 +22,7 @@ _SIMDS = 4  # in an SM, in a compute unit, and in RDNA's pair of them
 @dataclass(frozen=True)
 class Chip:
     name: str
-    vendor: Literal["nvidia", "amd"]
+    vendor: Literal["nvidia", "amd", "webgpu"]
     units: int  # SMs or compute units, on a typical card
     lanes: int
     max_waves: int
@@ -29,10 +32,22 @@ class Chip:
     register_step: int  # a thread's registers are granted in multiples of this
     shared_reserve: int = 0  # bytes that the driver takes for each block
     shared_step: int = 1  # the granularity of shared memory, which LLVM ignores on AMD
+    adapter: Adapter | None = None
+
+    @property
+    def max_threads(self) -> int:
+        return self.adapter.threads if self.adapter else MAX_THREADS
+
+    @property
+    def max_block(self) -> tuple[int, int, int]:
+        """The threads along each axis."""
+        return self.adapter.block if self.adapter else (MAX_THREADS, MAX_THREADS, 64)
 
     @property
     def shared_limit(self) -> int:
         """The bytes that one block may declare."""
+        if self.adapter:
+            return self.adapter.shared_bytes
         return 48 << 10 if self.vendor == "nvidia" else 64 << 10
 
     @property
@@ -61,20 +76,20 @@ class Chip:
             return min(-(-blocks * waves // simds), self.max_waves)
 
         # On AMD a block of one wave needs no barrier, and barriers are what run out.
-        slots = self.max_blocks if waves > 1 or self.vendor == "nvidia" else self.waves_in_unit
+        slots = self.max_blocks if waves > 1 or self.vendor != "amd" else self.waves_in_unit
         found = {"block size": resident(min(self.waves_in_unit // waves, slots))}
         if shared_bytes:
             granted = round_up(shared_bytes + self.shared_reserve, self.shared_step)
             found["shared memory"] = resident(self.shared_pool // granted)
         if registers is not None:
             most = self.waves_by_registers(registers)
-            found["registers"] = most - most % waves if self.vendor == "nvidia" else most
+            found["registers"] = most - most % waves if self.vendor != "amd" else most
         return found
 
     @property
     def _simds_counted(self) -> int:
         """How many SIMDs one figure of occupancy covers."""
-        return _SIMDS if self.vendor == "nvidia" else 1
+        return _SIMDS if self.vendor != "amd" else 1
 
 
 def _nvidia(number: int, sms: int, warps: int, blocks: int, shared_kib: int) -> Chip:
@@ -103,7 +118,15 @@ CHIPS = {
 }
 
 
+@functools.cache
+def _webgpu(own: Adapter) -> Chip:
+    pool = max(own.shared_bytes, 64 << 10)
+    return Chip(own.name, "webgpu", 16, 32, 48, 16, pool, 512, 8, adapter=own)
+
+
 def chip_of(gpu: Gpu) -> Chip:
+    if gpu.vendor == "webgpu":
+        return _webgpu(adapter())
     if gpu.chip not in CHIPS:
         known = ", ".join(name for name, chip in CHIPS.items() if chip.vendor == gpu.vendor)
         raise HalideError(f"loopc cannot compile for the GPU {gpu.chip}. It knows: {known}.")

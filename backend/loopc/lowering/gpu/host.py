@@ -41,6 +41,7 @@ from loopc.lowering.gpu.tasks import (
     stages_of,
 )
 from loopc.lowering.gpu.threads import fuse_threads
+from loopc.lowering.gpu.webgpu import check_program
 from loopc.schedule.resolved import Resolved
 
 _cache: weakref.WeakKeyDictionary[Program, tuple[Chip, DeviceProgram]] = weakref.WeakKeyDictionary()
@@ -55,7 +56,8 @@ def check_target(resolved: Resolved, target: Target) -> None:
         for dim in (dim for stage in func.stages for dim in stage.dims if dim.kind in GPU_KINDS):
             raise ScheduleError(
                 f"{name}.{dim.name} is a {dim.kind.value} loop, but the target has no GPU. Pass "
-                'target="host-cuda" or "amdgpu-gfx90a"; neither needs a card to plan or to emulate.'
+                'target="host-webgpu", "host-cuda" or "amdgpu-gfx90a"; none needs a GPU to plan or '
+                "to emulate."
             )
 
 
@@ -68,7 +70,10 @@ def device_program(program: Program, target: Target) -> DeviceProgram:
         lowering = _HostLowering(chip)
         tasks = tuple(task for step in program.steps for task in lowering.tasks((step,)))
         _check_host_storage(program, lowering.spaces)
-        known = _cache[program] = chip, DeviceProgram(tasks, lowering.spaces)
+        made = DeviceProgram(tasks, lowering.spaces)
+        if chip.adapter:
+            check_program(made, chip.adapter)
+        known = _cache[program] = chip, made
     return known[1]
 
 

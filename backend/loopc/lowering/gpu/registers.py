@@ -12,8 +12,9 @@ from loopc.ir import index
 from loopc.ir.errors import ScheduleError
 from loopc.ir.layout import dense
 from loopc.ir.ops import Op
-from loopc.ir.program import Block, Storage, Store, expressions, loads, statements
+from loopc.ir.program import Block, Storage, statements
 from loopc.ir.rewriting import Point, Rewriter
+from loopc.lowering.gpu.accesses import accessed_points
 from loopc.lowering.gpu.tasks import THREAD_DEPTH, Shape, thread_index
 
 
@@ -33,10 +34,7 @@ def distribute(
         return body, []
     points: dict[Storage, dict[Point, None]] = {storage: {} for storage in storages}
     for s in statements(body):
-        accesses = [(e.value, e.args) for e in loads(expressions(s))]
-        if isinstance(s, Store):
-            accesses += [(x, part.index) for part in s.parts for x in part.storages]
-        for storage, at in accesses:
+        for storage, at in accessed_points(s):
             if storage in points:
                 points[storage][at] = None
     rewriter = Rewriter()

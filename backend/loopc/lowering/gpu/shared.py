@@ -1,6 +1,6 @@
 """Where each buffer lies in a block's shared memory. Dead buffers' bytes are reused."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from loopc.ir.algorithm import StageId
 from loopc.ir.arithmetic import round_up
@@ -8,6 +8,7 @@ from loopc.ir.errors import ScheduleError
 from loopc.ir.program import Block, For, Produce, Storage, children
 from loopc.lowering.gpu.accesses import storage_uses
 from loopc.lowering.gpu.chips import Chip
+from loopc.lowering.gpu.webgpu import Form, shared_forms
 
 ALIGNMENT = 16  # of the widest load
 
@@ -20,39 +21,51 @@ class SharedMemoryError(ScheduleError):
 
 def lay_out(
     body: Block, depths: Mapping[Storage, int], stage: StageId, chip: Chip
-) -> dict[Storage, int]:
-    """The first byte of each storage. `depths` counts the serial loops around each allocation."""
+) -> dict[Storage, range]:
+    """The bytes of each storage. `depths` counts the serial loops around each allocation."""
     if not depths:
         return {}
     lifetimes: _Lifetimes = {}
     _find_lifetimes(body, depths, 0, 0, lifetimes)
-    starts: dict[Storage, int] = {}
-    for storage in sorted(lifetimes, key=lambda s: -s.bytes):
-        first, last = lifetimes[storage]
-        live = [
-            other
-            for other in starts
-            if lifetimes[other][0] <= last and first <= lifetimes[other][1]
+    for forms in shared_forms(list(lifetimes), body) if chip.adapter else [_plain(lifetimes)]:
+        spans = _first_fit(forms, lifetimes)
+        if (size := max((span.stop for span in spans.values()), default=0)) <= chip.shared_limit:
+            return spans
+    parts = ", ".join(
+        f"{s.name} takes {len(spans[s]):,} for {' × '.join(map(str, s.extents))} points"
+        for s in list(spans)[:4]
+    )
+    largest = next(iter(spans)).name
+    error = SharedMemoryError(
+        f"A block of {stage} needs {size:,} bytes of shared memory, and {chip.name} allows "
+        f"{chip.shared_limit:,}: {parts}. Use a smaller tile, or compute {largest} further in or "
+        "at root."
+    )
+    error.func = largest
+    raise error
+
+
+def _plain(storages: Iterable[Storage]) -> dict[Storage, Form]:
+    return {storage: Form(storage.bytes) for storage in storages}
+
+
+def _first_fit(forms: Mapping[Storage, Form], lifetimes: _Lifetimes) -> dict[Storage, range]:
+    """The largest goes first."""
+    spans: dict[Storage, range] = {}
+    for storage in sorted(forms, key=lambda s: -forms[s].bytes):
+        (first, last), (size, kind) = lifetimes[storage], forms[storage]
+        taken = [
+            span
+            for other, span in spans.items()
+            if (lifetimes[other][0] <= last and first <= lifetimes[other][1])
+            or forms[other].kind != kind
         ]
         start = 0
-        for other in sorted(live, key=starts.__getitem__):
-            if start + storage.bytes > starts[other]:
-                start = max(start, round_up(starts[other] + other.bytes, ALIGNMENT))
-        starts[storage] = start
-    size = max((start + storage.bytes for storage, start in starts.items()), default=0)
-    if size > chip.shared_limit:
-        parts = ", ".join(
-            f"{s.name} takes {s.bytes:,} for {' × '.join(map(str, s.extents))} points"
-            for s in list(starts)[:4]
-        )
-        error = SharedMemoryError(
-            f"A block of {stage} needs {size:,} bytes of shared memory, and {chip.name} allows "
-            f"{chip.shared_limit:,}: {parts}. Use a smaller tile, or compute "
-            f"{next(iter(starts)).name} further in or at root."
-        )
-        error.func = max(starts, key=lambda storage: storage.bytes).name
-        raise error
-    return starts
+        for span in sorted(taken, key=lambda span: span.start):
+            if start + size > span.start:
+                start = max(start, round_up(span.stop, ALIGNMENT))
+        spans[storage] = range(start, start + size)
+    return spans
 
 
 def _find_lifetimes(

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from math import prod
 
 from loopc.ir import index
 from loopc.ir.algorithm import StageId
 from loopc.ir.directives import LoopKind
 from loopc.ir.expr import Expr
-from loopc.ir.program import Block, For, Produce, Statement, Storage, Store, statements
+from loopc.ir.program import Block, For, Produce, Statement, Storage, Store, statements, written
 
 Shape = tuple[int, int, int]
 
@@ -44,7 +45,7 @@ class Launch:
     grid: Shape
     threads: Shape
     body: Block
-    shared: Mapping[Storage, int]  # the first byte of each; they overlap if never live together
+    shared: Mapping[Storage, range]  # the bytes of each; they overlap if never live together
     private: tuple[Storage, ...]
 
     @property
@@ -57,11 +58,16 @@ class Launch:
 
     @property
     def shared_bytes(self) -> int:
-        return max((start + s.bytes for s, start in self.shared.items()), default=0)
+        return max((span.stop for span in self.shared.values()), default=0)
 
     @property
     def stages(self) -> tuple[StageId, ...]:
         return stages_of(self.body)
+
+    def __str__(self) -> str:
+        names = " ".join(", ".join(map(str, self.stages)).split())
+        grid, threads = ("×".join(map(str, shape)) for shape in (self.grid, self.threads))
+        return f"{names}: {grid} blocks of {threads} threads"
 
     def space(self, storage: Storage) -> Space:
         if storage in self.shared:
@@ -103,6 +109,11 @@ class DeviceProgram:
     @property
     def launches(self) -> list[Launch]:
         return [task for task in _work(self.tasks) if isinstance(task, Launch)]
+
+    @cached_property
+    def written(self) -> frozenset[Storage]:
+        """By any launch."""
+        return written(tuple(s for launch in self.launches for s in launch.body))
 
 
 def _work(tasks: tuple[Task, ...]) -> Iterator[Launch | Produce]:

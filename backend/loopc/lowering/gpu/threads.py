@@ -34,7 +34,7 @@ from loopc.ir.program import (
 )
 from loopc.ir.rewriting import Rewriter
 from loopc.lowering.gpu.barriers import with_barriers
-from loopc.lowering.gpu.chips import MAX_PRIVATE_BYTES, MAX_THREADS, Chip
+from loopc.lowering.gpu.chips import MAX_PRIVATE_BYTES, Chip
 from loopc.lowering.gpu.registers import distribute
 from loopc.lowering.gpu.shared import lay_out
 from loopc.lowering.gpu.tasks import (
@@ -50,12 +50,11 @@ from loopc.lowering.gpu.tasks import (
 
 _BLOCK, _THREAD = GPU_KINDS
 _MAX_GRID = (2**31 - 1, 65535, 65535)
-_MAX_THREADS_Z = 64
 
 
 def fuse_threads(nest: For, chip: Chip, rewriter: Rewriter, spaces: dict[Storage, Space]) -> Launch:
     """`rewriter` has bound the host's loop counters. `spaces` gains the storages made inside."""
-    fuser = _Fuser(nest, rewriter, spaces)
+    fuser = _Fuser(nest, chip, rewriter, spaces)
     body = fuser.collective((nest,))
     body, distributed = distribute(body, fuser.to_distribute, fuser.threads)
     private = (*fuser.private, *distributed)
@@ -95,7 +94,7 @@ def _extents(axes: dict[For, int]) -> list[int]:
     return extents
 
 
-def _block_shape(nest: For, axes: dict[For, int]) -> Shape:
+def _block_shape(nest: For, axes: dict[For, int], chip: Chip) -> Shape:
     x, y, z, *more = _extents(axes)
     longest = {axis: loop for loop, axis in sorted(axes.items(), key=lambda a: _count(a[0]))}
     loops = " × ".join(f"{_label(longest[a])} ({_count(longest[a]):,})" for a in sorted(longest))
@@ -104,17 +103,25 @@ def _block_shape(nest: For, axes: dict[For, int]) -> Shape:
             f"{nest.stage} has {len(longest)} thread loops inside each other: {loops}. A block "
             "has three axes, so fuse two of them. A Func computed inside threads needs none."
         )
-    if x * y * z > MAX_THREADS:
+    whose = f" on {chip.name}" * (chip.adapter is not None)
+    if x * y * z > chip.max_threads:
         raise ScheduleError(
             f"A block of {nest.stage} would have {x * y * z:,} threads, for {loops}, and the "
-            f"limit is {MAX_THREADS:,}. Use a smaller tile, or split a loop and give only one "
-            "part to gpu_threads."
+            f"limit{whose} is {chip.max_threads:,}. Use a smaller tile, or split a loop and give "
+            "only one part to gpu_threads."
         )
-    if z > _MAX_THREADS_Z:
-        raise ScheduleError(
-            f"{_label(longest[2])} has {z} threads, and the outermost of three thread loops may "
-            f"have {_MAX_THREADS_Z}. Reorder it further in."
-        )
+    for axis, (count, most) in enumerate(zip((x, y, z), chip.max_block, strict=True)):
+        if count > most:
+            which = (
+                "innermost thread loop",
+                "second thread loop",
+                "outermost of three thread loops",
+            )
+            remedy = "Reorder it further in" if axis == 2 else "Split it"
+            raise ScheduleError(
+                f"{_label(longest[axis])} has {count} threads, and{whose} the {which[axis]} may "
+                f"have {most}. {remedy}."
+            )
     return x, y, z
 
 
@@ -135,7 +142,9 @@ def _grid(nest: For, axes: dict[For, int]) -> tuple[Shape, list[Expr]]:
 
 
 class _Fuser:
-    def __init__(self, nest: For, rewriter: Rewriter, spaces: dict[Storage, Space]) -> None:
+    def __init__(
+        self, nest: For, chip: Chip, rewriter: Rewriter, spaces: dict[Storage, Space]
+    ) -> None:
         self.nest, self.rewriter, self.spaces = nest, rewriter, spaces
         self._check(nest)
         thread_axes: dict[For, int] = {}
@@ -143,7 +152,7 @@ class _Fuser:
         _axes(nest, _THREAD, thread_axes)
         _axes(nest, _BLOCK, block_axes)
         self.axes = thread_axes | block_axes
-        self.threads = _block_shape(nest, thread_axes)
+        self.threads = _block_shape(nest, thread_axes, chip)
         self.grid, blocks = _grid(nest, block_axes)
         self.indices = {
             _BLOCK: blocks,

@@ -31,7 +31,7 @@ class CardLostError(HalideError):
         self.failure = failure
 
     def __str__(self) -> str:
-        return f"{self.failure} CUDA cannot go on after that: restart Python."
+        return f"{self.failure} The GPU's driver cannot go on after that: restart Python."
 
 
 class Driver:
@@ -184,6 +184,10 @@ class Card:
         dynamic_shared_bytes, extra = 0, 0
         rest = dynamic_shared_bytes, _DEFAULT_STREAM, ctypes.addressof(pointers), extra
         self._cuda.call("cuLaunchKernel", self._kernels.functions[number], *shape, *rest)
+
+    def on_host(self, work: Callable[[], None]) -> None:
+        """The card's clock runs on meanwhile."""
+        work()
 
     def finish(self) -> None:
         self._cuda.call("cuCtxSynchronize")

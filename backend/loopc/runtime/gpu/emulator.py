@@ -2,7 +2,7 @@
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,9 @@ class Emulator:
         ctypes.memmove(target, source, size)
 
     download = upload
+
+    def on_host(self, work: Callable[[], None]) -> None:
+        work()
 
     def finish(self) -> None:
         """Each launch has ended before the next starts."""

@@ -12,13 +12,15 @@ import numpy as np
 
 from loopc.codegen.fingerprint import fingerprint
 from loopc.codegen.gpu.kernel import GpuKernel, parameter_types
+from loopc.codegen.wgsl.shader import Shader, shader_of
+from loopc.ir.adapter import adapter, why_no_adapter
 from loopc.ir.algorithm import Algorithm, Input, Parameter, StageId
 from loopc.ir.errors import HalideError
 from loopc.ir.expr import Expr, evaluate
 from loopc.ir.ops import Op
 from loopc.ir.program import Produce, Program, Role, Storage, Store, statements, written
 from loopc.ir.rewriting import Rewriter
-from loopc.ir.target import Target
+from loopc.ir.target import Gpu, Target, TargetFeature
 from loopc.ir.types import U64
 from loopc.lowering.gpu.chips import chip_of
 from loopc.lowering.gpu.host import device_program
@@ -26,14 +28,22 @@ from loopc.lowering.gpu.tasks import HostIf, HostLoop, Launch, Task
 from loopc.runtime.events import Handler, cell_format, report, requirements_only
 from loopc.runtime.executable import Executable, array_arguments
 from loopc.runtime.gpu.assembler import assemble, kernel_ir
-from loopc.runtime.gpu.card import EMULATE, LoadedKernels
+from loopc.runtime.gpu.card import EMULATE, LoadedKernels, card_name
 from loopc.runtime.gpu.emulator import EmulatedKernels, Emulator
 from loopc.runtime.gpu.mirrors import DEVICE, HOST, Device, Mirrors
+from loopc.runtime.gpu.queue import LoadedShaders
 from loopc.runtime.gpu.resources import Resources, resources_of
 from loopc.runtime.listing import Line, StageCode
 from loopc.runtime.quiet import Checkpoint, carry_on
 
 Arguments = Sequence[int | float]
+
+
+def device_name(gpu: Gpu) -> str | None:
+    """What its kernels would run on here, if anything."""
+    if gpu.vendor == "webgpu":
+        return None if why_no_adapter() else str(adapter())
+    return card_name() if gpu.vendor == "nvidia" else None
 
 
 class _HostWork:
@@ -86,16 +96,34 @@ class GpuExecutable:
         self.emulate = emulate
         self._emulated: EmulatedKernels | None = None
         if self.kernels and not emulate:
-            self._listings = assemble(self.kernels, self.chip, target, checkpoint)
+            self._listings = self._compiled(checkpoint)
         elif not target._missing_here():
             self._emulated = EmulatedKernels(self.kernels, target, checkpoint)
 
     @cached_property
     def _listings(self) -> list[str]:
-        return assemble(self.kernels, self.chip, self.target)
+        return self._compiled(carry_on)
+
+    def _compiled(self, checkpoint: Checkpoint) -> list[str]:
+        if self.chip.adapter:
+            return [shader.text for shader in self._shaders]
+        return assemble(self.kernels, self.chip, self.target, checkpoint)
 
     @cached_property
-    def _loaded(self) -> LoadedKernels:
+    def _shaders(self) -> list[Shader]:
+        """Lowering keeps no trace of where `strict_float` was, so it holds for all or for none."""
+        assert self.chip.adapter is not None
+        definitions = (d for f in self.program.algorithm.functions.values() for d in f.definitions)
+        strict = self.target.has_feature(TargetFeature.StrictFloat) or any(
+            e.op is Op.STRICT for definition in definitions for e in definition.nodes
+        )
+        written = self.device_program.written
+        return [shader_of(k, written, self.chip.adapter, strict=strict) for k in self.kernels]
+
+    @cached_property
+    def _loaded(self) -> LoadedKernels | LoadedShaders:
+        if self.chip.adapter:
+            return LoadedShaders(self.kernels, self._shaders, self.device_program.written)
         if self.chip.vendor != "nvidia":
             raise HalideError(f"loopc compiles for AMD GPUs but does not launch on them. {EMULATE}")
         return LoadedKernels(self.kernels, self._listings)
@@ -135,17 +163,19 @@ class GpuExecutable:
             card.finish()
             yield lambda repeats: card.seconds(lambda: interpreter.repeat(repeats))
 
+    @property
+    def timing_note(self) -> str:
+        """What must be said beside its times, once it has been timed."""
+        return self._loaded.note if self.kernels and isinstance(self._loaded, LoadedShaders) else ""
+
     @cached_property
     def resources(self) -> list[Resources]:
         pairs = zip(self.kernels, self._listings, strict=True)
         return [resources_of(kernel.launch, self.chip, listing) for kernel, listing in pairs]
 
     def _launch_text(self, launch: Launch, comment: str, texts: Sequence[str]) -> str:
-        names = " ".join(", ".join(map(str, launch.stages)).split())
-        grid, threads = ("×".join(map(str, shape)) for shape in (launch.grid, launch.threads))
-        return (
-            f"{comment} {names}: {grid} blocks of {threads} threads\n{texts[self.numbers[launch]]}"
-        )
+        text, title = texts[self.numbers[launch]], f"{comment} {launch}\n"
+        return title + text.removeprefix(title)
 
     def _listing(self, comment: str, texts: Sequence[str], kind: str) -> str:
         parts = []
@@ -158,7 +188,12 @@ class GpuExecutable:
 
     @cached_property
     def llvm_ir(self) -> str:
-        texts = [kernel_ir(kernel, self.chip, self.target) for kernel in self.kernels]
+        texts = [
+            "; This launch is WGSL, and has no LLVM IR.\n"
+            if self.chip.adapter
+            else kernel_ir(kernel, self.chip, self.target)
+            for kernel in self.kernels
+        ]
         return self._listing(";", texts, "llvm_ir")
 
     @cached_property
@@ -168,7 +203,7 @@ class GpuExecutable:
 
     @property
     def _comment(self) -> str:
-        return "//" if self.chip.vendor == "nvidia" else ";"
+        return ";" if self.chip.vendor == "amd" else "//"
 
     def code_of(self, stages: Collection[StageId]) -> StageCode:
         """Each launch that computes one of them is given whole, with no hot loop."""
@@ -244,7 +279,7 @@ class _Interpreter:
     def _work(self, work: _HostWork) -> None:
         addresses = [self.mirrors.address(s, HOST, writes=s in work.written) for s in work.storages]
         values = [self.values[name] for name in work.parameters]
-        work.executable.run([*addresses, *values], 1, self.on_event)
+        self.device.on_host(lambda: work.executable.run([*addresses, *values], 1, self.on_event))
 
     def _value(self, e: Expr) -> Any:
         return evaluate(

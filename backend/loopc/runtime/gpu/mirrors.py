@@ -14,9 +14,39 @@ from loopc.ir.text import size_text
 from loopc.runtime import memory
 from loopc.runtime.gpu.card import Card
 from loopc.runtime.gpu.emulator import Emulator, elements_before_mins
+from loopc.runtime.gpu.queue import Queue
 
-Device = Card | Emulator
+Device = Card | Emulator | Queue
 HOST, DEVICE = "host", "device"
+
+
+class _LinearMemory:
+    """A device's memory by storage, where the device itself knows only bytes and addresses.
+
+    Copies take the host's address of a storage's first byte.
+    """
+
+    def __init__(self, device: Card | Emulator) -> None:
+        self._device = device
+        self._starts: dict[Storage, int] = {}
+
+    def allocate(self, storage: Storage) -> int:
+        """There is room to spare at the end, since a narrow atomic works on a whole word."""
+        below = _bytes_before_mins(storage)
+        lead = round_up(below, GLOBAL_ALIGNMENT)
+        address = self._device.allocate(lead + storage.bytes - below + 4) + lead
+        self._starts[storage] = address - below
+        return address
+
+    def upload(self, storage: Storage, source: int) -> None:
+        self._device.upload(self._starts[storage], source, storage.bytes)
+
+    def download(self, storage: Storage, target: int) -> None:
+        self._device.download(target, self._starts[storage], storage.bytes)
+
+
+def _bytes_before_mins(storage: Storage) -> int:
+    return elements_before_mins(storage) * storage.type.bytes
 
 
 class Mirrors:
@@ -24,7 +54,8 @@ class Mirrors:
 
     def __init__(self, device: Device, given: Mapping[Storage, int], read: Set[Storage]) -> None:
         """`read` are those of `given` whose values a run starts from."""
-        self._device, self._read = device, read
+        self._memory = device if isinstance(device, Queue) else _LinearMemory(device)
+        self._read = read
         self._addresses: dict[str, dict[Storage, int]] = {HOST: dict(given), DEVICE: {}}
         self._arrays: list[Any] = []
         #: The side that has a storage's latest values, if the other's copy is stale.
@@ -56,11 +87,8 @@ class Mirrors:
         return address
 
     def _on_device(self, storage: Storage) -> int:
-        """There is room to spare at the end, since a narrow atomic works on a whole word."""
-        below = elements_before_mins(storage) * storage.type.bytes
-        lead = round_up(below, GLOBAL_ALIGNMENT)
         try:
-            return self._device.allocate(lead + storage.bytes - below + 4) + lead
+            return self._memory.allocate(storage)
         except MemoryError:
             raise ScheduleError(
                 f"The GPU has no room for the {size_text(storage.bytes)} of {storage.name} "
@@ -68,17 +96,17 @@ class Mirrors:
             ) from None
 
     def _copy(self, storage: Storage, side: str) -> None:
-        below, size = elements_before_mins(storage) * storage.type.bytes, storage.bytes
-        host, device = (self._addresses[own][storage] - below for own in (HOST, DEVICE))
+        below, size = _bytes_before_mins(storage), storage.bytes
+        host = self._addresses[HOST][storage] - below
         if side == DEVICE:
-            self._device.upload(device, host, size)
+            self._memory.upload(storage, host)
         elif (
             storage.role is not Role.OUTPUT or size == np.prod(storage.extents) * storage.type.bytes
         ):
-            self._device.download(host, device, size)
+            self._memory.download(storage, host)
         else:  # a strided output, such as out[:, ::2]: the bytes between its points must stay
             whole = np.empty(size, np.uint8)
-            self._device.download(whole.ctypes.data, device, size)
+            self._memory.download(storage, whole.ctypes.data)
             strides = [stride * storage.type.bytes for stride in storage.strides]
             target, source = (
                 np.ndarray(storage.extents, storage.type.dtype, data, below, strides)

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import math
 import os
 import re
 import shutil
@@ -23,6 +24,7 @@ class Resources:
 
     `occupancy` counts resident waves for each SIMD on AMD, and warps for each SM on NVIDIA.
     Without ptxas, NVIDIA's registers, scratch and spills are None and occupancy leaves them out.
+    WebGPU reports none of those, and so has no occupancy either.
     """
 
     stage: str
@@ -33,7 +35,7 @@ class Resources:
     shared_bytes: int
     scratch_bytes: int | None
     spilled_bytes: int | None  # written to scratch for lack of registers
-    occupancy: int
+    occupancy: int | None
     limited_by: str | None  # "registers", "scalar registers", "shared memory" or "block size"
     chip: Chip = field(repr=False)
     assembly: str = field(repr=False)
@@ -53,7 +55,10 @@ class Resources:
         parts += [f"{self.scalar_registers} SGPRs"] if self.scalar_registers is not None else []
         parts += [f"{size_text(self.shared_bytes)} shared"] if self.shared_bytes else []
         parts += [f"{size_text(self.scratch_bytes)} of scratch"] if self.scratch_bytes else []
-        parts.append(f"{self.occupancy} of {self.max_occupancy} {self.chip.wave_name}")
+        if self.occupancy is None:
+            parts.append(f"{math.prod(self.threads)} threads a block")
+        else:
+            parts.append(f"{self.occupancy} of {self.max_occupancy} {self.chip.wave_name}")
         parts += [f"limited by {self.limited_by}"] if self.limited_by else []
         return f"{self.stage}: {', '.join(parts)}"
 
@@ -95,6 +100,11 @@ def _number(pattern: str, text: str) -> int | None:
 
 
 def resources_of(launch: Launch, chip: Chip, assembly: str) -> Resources:
+    shape = str(launch.stage), launch.grid, launch.threads
+    if chip.adapter:
+        return Resources(
+            *shape, None, None, launch.shared_bytes, None, None, None, None, chip, assembly
+        )
     scalars = stated = None
     if chip.vendor == "nvidia":
         report, shared = ptxas_report(assembly, chip.name), launch.shared_bytes
@@ -115,6 +125,5 @@ def resources_of(launch: Launch, chip: Chip, assembly: str) -> Resources:
     if occupancy < ceilings[tightest]:
         tightest = "scalar registers"
     limit = tightest if occupancy < chip.max_waves else None
-    shape = str(launch.stage), launch.grid, launch.threads
     memory = shared, scratch, spilled
     return Resources(*shape, registers, scalars, *memory, occupancy, limit, chip, assembly)
