@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COLAB_KERNEL := ipykernel==6.17.1 ipython==7.34.0 backcall decorator pickleshare
 
-.PHONY: lab test lint bench gpu
+.PHONY: lab test lint bench gpu webgpu cuda
 
 lab: .venv/.installed  ## Open the first notebook in JupyterLab.
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter lab --ServerApp.root_dir=notebooks \
@@ -23,7 +23,13 @@ lint: .venv/.installed-for-tests  ## Check style, types and the order of the lay
 bench: .venv/.installed-for-tests  ## Time loopc beside Halide and NumPy. ARGS go to the script.
 	$(BIN)/python benchmarks/side_by_side.py $(ARGS)
 
-gpu: .venv/.installed-for-tests  ## On a machine with an NVIDIA card: test launching, then time it.
+gpu: $(if $(shell command -v nvidia-smi),cuda) webgpu  ## Test and time this machine's GPU.
+
+webgpu: .venv/.installed-for-tests
+	$(BIN)/pytest tests/webgpu
+	$(BIN)/python benchmarks/webgpu.py $(ARGS)
+
+cuda: .venv/.installed-for-tests
 	$(BIN)/python -m pip install nvidia-cublas-cu12
 	$(BIN)/python benchmarks/gpu.py --find-card
 	$(BIN)/pytest -m gpu tests/gpu

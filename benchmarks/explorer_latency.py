@@ -6,6 +6,7 @@ new loop nest, and to the one that shows the first checked time. Halide's compil
 realize less its fastest, in a fresh process.
 """
 
+import os
 import runpy
 import shutil
 import statistics
@@ -44,6 +45,13 @@ EXAMPLE = """
 from looplab import History, explore, gallery
 example = gallery.load({name!r})
 ex = explore(example.out, example.sizes, example.schedules[{label!r}], history=History())
+ex
+"""
+ON_WEBGPU = """
+from looplab import History, explore
+from support.gpu_pipelines import blur
+out, sizes, schedule, _ = blur(512, 384)
+ex = explore(out, sizes, schedule, target="host-webgpu", history=History())
 ex
 """
 FILL = """
@@ -139,8 +147,10 @@ def cache_views(lab):
 @click.option("--trials", default=0, help="Fill each history with so many trials first.")
 @click.option("--halide", is_flag=True, help="Also time Halide's compile of each.")
 @click.option("--cache", is_flag=True, help="Keep the Cache view open, or time it on the gallery.")
-def main(names, suite, count, trials, halide, cache):
+@click.option("--webgpu", is_flag=True, help="Time a small blur's tile on the WebGPU adapter.")
+def main(names, suite, count, trials, halide, cache, webgpu):
     """With no NAMES it follows the first notebook."""
+    os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
     suite = suite.resolve()
     if unknown := set(names) - set(runpy.run_path(str(suite))["WORKLOADS"]):
         raise click.UsageError(f"{suite} has no {', '.join(sorted(unknown))}.")
@@ -148,7 +158,10 @@ def main(names, suite, count, trials, halide, cache):
         shutil.copy(ROOT / "notebooks" / "01-first-pipeline.ipynb", Path(folder) / "bench.ipynb")
         with start_lab(shutil.which("chromium"), Path(folder)) as lab:
             lab.open("bench.ipynb")
-            if not names:
+            if webgpu:
+                click.echo(f"WebGPU: {first_display(lab, 3, ON_WEBGPU)}")
+                click.echo(f"WebGPU: {edits(lab, count)}")
+            elif not names:
                 (cache_views if cache else follow_first_notebook)(lab)
             for name in names:
                 lab.run_cell(

@@ -113,8 +113,8 @@ def test_copies_are_made_once_and_left_out_of_the_time_and_failures_leak_nothing
         "cuLaunchKernel cuMemcpyHtoD cuLaunchKernel cuMemcpyDtoH",
         "4 ms ±0.0% ['cuMemcpyHtoD']",
         "The GPU has no room for the 2.256 KiB of src {} []",
-        "cuCtxSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS. CUDA cannot go on after that: "
-        "restart Python. {} []",
+        "cuCtxSynchronize failed with CUDA_ERROR_ILLEGAL_ADDRESS. The driver cannot go on after "
+        "that: restart Python. {} []",
     ]
 
 

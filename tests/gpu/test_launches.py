@@ -68,7 +68,11 @@ def test_turns_of_a_pure_loop_need_no_barrier():
 def test_dead_buffers_give_up_their_shared_memory():
     out, schedule = chain(4)
     (launch,) = device(out, [610], schedule).launches
-    assert {s.name: start for s, start in launch.shared.items()} == {"f0": 0, "f1": 256, "f2": 0}
+    assert {s.name: span.start for s, span in launch.shared.items()} == {
+        "f0": 0,
+        "f1": 256,
+        "f2": 0,
+    }
     assert sum(isinstance(s, Barrier) for s in launch.body) == 3
 
 
@@ -168,7 +172,10 @@ def test_a_tuple_cannot_be_updated_atomically():
 @pytest.mark.parametrize(
     ("target", "words"),
     [
-        ("host", 'rows.x is a gpu_thread loop, but the target has no GPU. Pass target="host-cuda"'),
+        (
+            "host",
+            'rows.x is a gpu_thread loop, but the target has no GPU. Pass target="host-webgpu"',
+        ),
         ("amdgpu-gfx803", "It knows: gfx906, gfx90a, gfx942, gfx1100"),
         (hl.Target("host-cuda", options={"use-amdgpu-trackers": True}), "mean nothing to"),
         (hl.Target("amdgpu-gfx906", options={"trackers": True}), "no Target option 'trackers'"),

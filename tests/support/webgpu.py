@@ -6,6 +6,7 @@ import pytest
 
 import loopc as hl
 from loopc.ir import adapter as adapters
+from loopc.runtime.gpu.webgpu import device
 
 TARGET = "host-webgpu"
 
@@ -13,6 +14,7 @@ TARGET = "host-webgpu"
 def need_adapter():
     if why := adapters.why_no_adapter():
         pytest.skip(f"{why} apt-get install mesa-vulkan-drivers")
+    device()  # with its real features, before any test pretends
 
 
 def need_types(*types):
@@ -40,3 +42,10 @@ def pretend_the_least(monkeypatch):
     least = adapters.Adapter()
     fields = "threads", "block", "shared_bytes", "buffers", "buffer_bytes", "features"
     pretend(monkeypatch, name="Least", **{name: getattr(least, name) for name in fields})
+
+
+def lose_the_device(state):
+    """A task for the worker. It leaves wgpu's Python as it is, as a real loss would."""
+    from wgpu.backends.wgpu_native._api import libf
+
+    libf.wgpuDeviceDestroy(device()._internal)

@@ -20,7 +20,8 @@ from support.fuzz.judges import run_plan
 from support.gpu_fuzz import gpu_case
 
 #: With no FMA, as a driver may have none, so the maths functions have the same formulas.
-HOST = "x86-64-linux-sse41"
+_SSE = "x86-64-linux-sse41"
+HOST = _SSE if loopc.host_supports_target_device(_SSE) else "host"
 TOLERANCE = 1e-4
 
 

@@ -99,6 +99,11 @@ def test_an_infinite_constant_is_made_at_run_time():
     assert found[2, 1] == np.finfo(np.float32).max
 
 
+def test_a_nan_is_unequal_to_a_number():
+    found, _ = both(lambda a: [a != 1, a == 1, hl.cast(hl.Bool(), a)], np.float32([np.nan, 1, 0]))
+    assert found.tolist() == [[True, False, True], [False, True, False], [True, True, False]]
+
+
 def test_strict_float_keeps_the_driver_from_reassociating():
     values = np.array([2.3, -7.75, 100.5], np.float32)
     found, _ = both(lambda a: [hl.strict_float((a + 12582912.0) - 12582912.0)], values)

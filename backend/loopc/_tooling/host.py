@@ -3,22 +3,28 @@
 from dataclasses import dataclass
 from typing import Any
 
+from loopc.ir.adapter import why_no_adapter
 from loopc.ir.host import host
 from loopc.ir.target import Target
 from loopc.lowering.gpu.options import GPU_OPTIONS, Option, chosen_options
 from loopc.runtime.cache import compiler_digest
-from loopc.runtime.gpu.card import card_name
 from loopc.runtime.resources import default_cores
 
 
 @dataclass(frozen=True)
 class HostSummary:
-    """The card and the build take a while to find, so they are found only when asked for."""
+    """A GPU and the build take a while to find, so they are found only when asked for."""
 
     model: str
     cores: int
-    card = property(lambda self: card_name())
     build = property(lambda self: compiler_digest())
+    why_no_webgpu = property(lambda self: why_no_adapter())
+
+    def device(self, target: Target) -> str | None:
+        """What a GPU target's kernels would run on, if anything."""
+        from loopc.runtime.gpu.executable import device_name  # loads LLVM
+
+        return device_name(target.gpu) if target.gpu else None
 
 
 def this_host() -> HostSummary:

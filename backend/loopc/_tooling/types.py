@@ -18,6 +18,8 @@ from loopc.api.profile import Profile as Profile
 from loopc.auto.moves import Candidate as Candidate
 from loopc.cost.bottleneck import Verdict as Verdict
 from loopc.interop.halide_compiler import RefusedByHalide as RefusedByHalide
+from loopc.ir.adapter import ON_SOFTWARE as ON_SOFTWARE
+from loopc.ir.adapter import SOFTWARE as SOFTWARE
 from loopc.ir.algorithm import Algorithm as Algorithm
 from loopc.ir.algorithm import StageId as StageId
 from loopc.ir.directives import Directive as Directive

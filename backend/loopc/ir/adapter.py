@@ -14,6 +14,7 @@ INT64_ATOMICS, FLOAT32_ATOMICS = "shader-int64-atomic-all-ops", "shader-float32-
 _USED = frozenset({INT64, FLOAT64, TIMESTAMPS, INT64_ATOMICS, FLOAT32_ATOMICS})
 
 SOFTWARE = "a software adapter"
+ON_SOFTWARE = f"It ran on {SOFTWARE}, which uses the CPU, so this is no GPU's time."
 #: Mesa's software driver ends a thread's loops, with no error, after so many iterations in all.
 _LLVMPIPE_ITERATIONS = 65535
 #: It compiles a thread's array of this size in a second, and one of four times that in 30.

@@ -15,6 +15,7 @@ from looplab import units
 from looplab.cli.loading import (
     PipelineArguments,
     load_schedule,
+    name_device,
     takes_code,
     takes_pipeline,
     write_result,
@@ -177,6 +178,7 @@ def bench(
         click.echo(f"Filled with seeded noise: {', '.join(problem.seeded)}.", err=True)
     if problem.any_size:
         click.echo(f"Timing {units.code(backend, True)}.", err=True)
+    name_device(problem)
     files: list[str | None] = [*schedules] or [None]
     results = []
     with TrialRunner(problem) as runner:

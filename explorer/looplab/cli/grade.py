@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from loopc import HalideError, Schedule
 from looplab import units
-from looplab.cli.loading import PipelineArguments, takes_pipeline, write_result
+from looplab.cli.loading import PipelineArguments, name_device, takes_pipeline, write_result
 from looplab.trials.history import escape_formula
 from looplab.trials.problem import make_problem
 from looplab.trials.runner import TrialRunner
@@ -108,6 +108,7 @@ def grade(
     if problem.why_not_run:
         raise HalideError(f"{problem.why_not_run} So no output can be checked: use --target host.")
     grades = []
+    name_device(problem)
     with TrialRunner(problem) as runner:
         try:
             for name, path in tqdm(files.items(), unit="schedule", leave=False, disable=None):

@@ -22,6 +22,7 @@ from looplab.trials.trial import Backend
 
 if TYPE_CHECKING:
     from looplab.challenges import Challenge, Goal
+    from looplab.trials.problem import Problem
 
 _SIZE = re.compile(r"(?:(-?\d{1,18}):)?(\d{1,18})")
 Texts = dict[str, str]  # the value of each --input, by its name
@@ -271,3 +272,10 @@ def takes_code(command: Callable[..., None]) -> Callable[..., None]:
     )
     about = "Time loopc's code for every size, as `build` writes it. Halide's always is."
     return backend(click.option("--any-size", is_flag=True, help=about)(command))
+
+
+def name_device(problem: "Problem") -> None:
+    """Say which GPU the times are of."""
+    if problem.on_device:
+        caution = " These are no GPU's times." * problem.context.on_software
+        click.echo(f"Timing on {_tooling.this_host().device(problem.target)}.{caution}", err=True)

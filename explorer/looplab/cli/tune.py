@@ -11,6 +11,7 @@ from looplab import units
 from looplab.cli.loading import (
     PipelineArguments,
     load_schedule,
+    name_device,
     read_case,
     takes_code,
     takes_pipeline,
@@ -83,6 +84,8 @@ def tune(
         cases=[read_case(given.out, text) for text in cases],
         **given.keywords,
     )
+    if scheduler is None:
+        name_device(problem)
     trials = History(history)
     with _client(scheduler) as client:
         result = tuning.run_search(problem, trials, began, seconds, start, kept, client, True)

@@ -14,13 +14,14 @@ import imageio.v3 as iio
 import numpy as np
 from numpy.typing import NDArray
 
-from loopc import Func, HalideError, Schedule, _tooling
+from loopc import Func, HalideError, Schedule, Target, _tooling
+from loopc._tooling.types import SOFTWARE
 from looplab.explorer import Explorer, explore
 from looplab.session import SessionJob
 from looplab.session.text import without_header
 from looplab.trials.trial import is_complete
 
-__all__ = ["Example", "load", "names", "open", "photo"]
+__all__ = ["Example", "load", "local_gpu", "names", "open", "photo"]
 
 EXAMPLES = Path(__file__).with_name("examples")
 
@@ -93,6 +94,15 @@ def photo(*, gray: bool = False, zoom: int = 1) -> NDArray[np.uint8]:
     data = Path(__file__).with_name("coffee.png").read_bytes()
     pixels = iio.imread(data, mode="L") if gray else iio.imread(data).transpose(2, 0, 1)
     return np.ascontiguousarray(pixels.repeat(zoom, axis=-1).repeat(zoom, axis=-2), np.uint8)
+
+
+def local_gpu() -> str | None:
+    """A target for this machine's GPU, if it has one that loopc can run on. Software is no GPU."""
+    for name in ("host-cuda", "host-webgpu"):
+        device = _tooling.this_host().device(Target(name))
+        if device and not device.endswith(SOFTWARE):
+            return name
+    return None
 
 
 def _files(folder: Path) -> dict[str, Path]:

@@ -103,6 +103,7 @@ def _time(trial: Trial) -> str:
     if trial.timing is None:
         return f'<span class="ll-{trial.status}">{trial.status}</span>'
     spread = units.spread(trial.timing) + ", on a noisy machine" * trial.timing.noisy
+    spread += ", not a GPU’s time" * trial.context.on_software
     return f"<span>{units.duration(trial.timing.median)} <small>{spread}</small></span>"
 
 

@@ -30,7 +30,7 @@ class Problem(_tooling.BoundPipeline):
     @cached_property
     def context(self) -> TrialContext:
         snapshot, options = self.snapshot, self.target.options
-        on_card = self.target.gpu is not None and not self.emulated
+        device = _tooling.this_host().device(self.target) if self.on_device else None
         return TrialContext(
             self.fingerprint,
             self.regions,
@@ -38,7 +38,7 @@ class Problem(_tooling.BoundPipeline):
             tuple(sorted(snapshot.parameters.items())),
             " ".join([str(self.target), *(f"{name}={value}" for name, value in options.items())]),
             self.cores,
-            f"{machine_name()}, {_tooling.this_host().card}" if on_card else machine_name(),
+            f"{machine_name()}, {device}" if device else machine_name(),
             self.backend,
             self.any_size,
             tuple(_case_text(case.context) for case in self.cases),
@@ -55,6 +55,14 @@ class Problem(_tooling.BoundPipeline):
     def emulated(self) -> bool:
         """Whether the target is a GPU that this machine lacks. Trials are then not timed."""
         return self.target.gpu is not None and not loopc.host_supports_target_device(self.target)
+
+    @property
+    def on_device(self) -> bool:
+        return self.target.gpu is not None and not self.emulated
+
+    @property
+    def is_webgpu(self) -> bool:
+        return self.target.gpu is not None and self.target.gpu.vendor == "webgpu"
 
     def refusal(self, schedule: object, error: Exception) -> Trial:
         """The trial of an illegal schedule. Its text is empty if the schedule does not parse."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from loopc import Comparison, Timing
+from loopc._tooling.types import SOFTWARE
 from looplab.trials.trial import Trial
 
 
@@ -15,12 +16,14 @@ class SearchResult:
     def __str__(self) -> str:
         if self.winner is None:
             return "no schedule was timed"
+        time = str(self.winner.timing and replace(self.winner.timing, note=""))
+        time += f" on {SOFTWARE}, not a GPU" * self.winner.context.on_software
         if self.gain is not None:
-            return f"{self.winner.timing}, {1 / self.gain.ratio:.3g}× faster than the start"
+            return f"{time}, {1 / self.gain.ratio:.3g}× faster than the start"
         notice = (
             "found nothing faster than the start" if self.start else "not compared with the start"
         )
-        return f"{self.winner.timing}; {notice}"
+        return f"{time}; {notice}"
 
 
 def swapped(paired: Comparison) -> Comparison:

@@ -215,9 +215,9 @@ def _trial(stored: sqlite3.Row) -> Trial:
         raise ValueError(f"its backend is {row['backend']!r}")
     timing = None
     if row["median"] is not None:
-        seconds = {column: float(row[column]) for column in ("median", "low", "high")}
+        median, low, high = (float(row[column]) for column in ("median", "low", "high"))
         samples = tuple(json.loads(row["samples"]))
-        timing = Timing(**seconds, samples=samples, noisy=bool(row["noisy"]))
+        timing = Timing(median, low, high, samples, noisy=bool(row["noisy"]))
     if row["features"]:
         zlib.decompress(row["features"])  # SQLite has no checksums, but zlib has
     return Trial(

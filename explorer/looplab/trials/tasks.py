@@ -22,9 +22,9 @@ PREPARING, COMPILING, CHECKING, TIMING = "preparing", "compiling", "checking", "
 _PLAIN_TIMEOUT = 600.0
 _FIRST_TIMING = 0.012  # seconds of timing before the user sees a number
 _KEPT_KERNELS = 4
-#: Halide contracts and approximates floats otherwise. Where a float decides a branch or an index,
-#: that moves a few values far. So this share of them may have more than this error.
-_HALIDE_OUTLIERS, _HALIDE_ERROR = 0.01, 1e-3
+#: The error allowed of those that round floats otherwise. Where a float decides a branch or an
+#: index, that moves a few values far, so a share of the values may have more.
+_ROUNDING, _OUTLIERS = {"Halide": 1e-3, "WebGPU": 1e-4}, 0.01
 _EMULATED = "Right under emulation, and free of races. With no GPU to run it on, it has no time."
 
 
@@ -124,7 +124,7 @@ def try_schedule(
     if state.problem.why_not_run:
         return {"status": "untimed", "message": state.problem.why_not_run}
     state.report(CHECKING)
-    on_card = state.problem.target.gpu is not None and not state.problem.emulated
+    on_card = state.problem.on_device
     with _tooling.poisoned():  # memory left by an earlier run could hide a missing store
         try:
             if on_card:
@@ -140,13 +140,16 @@ def try_schedule(
     if state.problem.emulated:
         state.begin("Compiling for the GPU", 4 * TIMEOUT)
         details = _gpu_details(state.own_kernel(schedule))
-        return fields | {"status": "untimed", "message": _EMULATED, "details": details}
+        why = _tooling.this_host().why_no_webgpu if state.problem.is_webgpu else ""
+        message = f"{_EMULATED} {why}".strip()
+        return fields | {"status": "untimed", "message": message, "details": details}
     state.report(TIMING)
     state.begin_running(limit)
-    if once > 0.25 and not on_card:  # on a card, `once` includes setting up CUDA and copying
+    if once > 0.25 and not on_card:  # on a card, `once` includes setting it up and copying
         first = Timing.of([once])
     else:
         first = kernel.benchmark(seconds=_FIRST_TIMING, checkpoint=state.checkpoint)
+    fields["message"] = f"{first.note} {fields['message']}".strip()
     state.report(fields | {"timing": first})
     if seconds is None:  # a confidence interval needs six runs
         seconds = min(max(0.2, 7 * first.median), 2.0)
@@ -170,8 +173,8 @@ def check_outputs(state: WorkerState, outputs: Arrays, reassociated: bool) -> di
         against, allowed = "a float64 run's", max(rounding, 4 * serial if serial < np.inf else 0)
     expected = state.exact if reassociated and state.exact else plain
     found = difference(outputs, expected)
-    if tolerance is None and state.problem.backend == "halide" and state.problem.has_floats:
-        return _check_halides_floats(outputs, expected, found, against, allowed)
+    if tolerance is None and (other := _rounds_otherwise(state.problem)):
+        return _check_floats(other, outputs, expected, found, against, allowed)
     if tolerance is not None:
         right = found.error <= tolerance
     else:
@@ -188,19 +191,26 @@ def check_outputs(state: WorkerState, outputs: Arrays, reassociated: bool) -> di
     return {"status": "wrong", "error": found.error, "message": message}
 
 
-def _check_halides_floats(
-    outputs: Arrays, expected: Arrays, found: Difference, against: str, allowed: float
+def _rounds_otherwise(problem: Problem) -> str:
+    """Who has made the output, if its floats need not be the plain schedule's."""
+    on_webgpu = problem.is_webgpu and problem.on_device
+    other = "Halide" if problem.backend == "halide" else "WebGPU" * on_webgpu
+    return other if other and problem.has_floats else ""
+
+
+def _check_floats(
+    who: str, outputs: Arrays, expected: Arrays, found: Difference, against: str, allowed: float
 ) -> dict[str, Any]:
     if not found.count:
         return {"status": "ok", "error": 0.0, "message": ""}
-    allowed = max(allowed, _HALIDE_ERROR)
+    allowed = max(allowed, _ROUNDING[who])
     share = share_beyond(outputs, expected, allowed)
     message = (
-        f"Halide rounds floats otherwise. Its output differs from {against} in {found.count:,} "
+        f"{who} rounds floats otherwise. Its output differs from {against} in {found.count:,} "
         f"values, by up to {found.error:.1e} of the largest: {found.example}. {share:.2%} differ "
-        f"by over {allowed:.0e} (and integers by over 1), where {_HALIDE_OUTLIERS:.0%} may"
+        f"by over {allowed:.0e} (and integers by over 1), where {_OUTLIERS:.0%} may"
     )
-    if share <= _HALIDE_OUTLIERS:
+    if share <= _OUTLIERS:
         return {"status": "ok", "error": found.error, "message": f"{message}."}
     message += ", so it was not timed. If that difference is acceptable, pass a `tolerance`."
     return {"status": "wrong", "error": found.error, "message": message}
@@ -258,9 +268,11 @@ def rank(state: WorkerState, schedules: list[Schedule], seconds: float) -> list[
 
 
 def listing(state: WorkerState, schedule: Schedule, kind: str) -> str:
-    """`kind` is "llvm_ir" or "assembly"."""
+    """`kind` is "llvm_ir", "assembly" or "wgsl"."""
     kernel = state.own_kernel(schedule)
     state.begin("Listing the code", 4 * TIMEOUT)
+    if kind == "wgsl":
+        return "\n".join(launch.assembly for launch in kernel.resources)
     return str(getattr(kernel, kind))
 
 
@@ -324,6 +336,7 @@ def _run_plain(state: WorkerState, problem: Problem) -> tuple[Arrays, float]:
 
 def _gpu_details(kernel: Kernel) -> dict[str, Any]:
     """For `Trial.details`. Occupancy is that of the worst launch, as a share of its maximum."""
-    shares = [launch.occupancy / launch.max_occupancy for launch in kernel.resources]
-    transactions = _tooling.estimate(kernel.plan).global_transactions
-    return {"launches": len(shares), "occupancy": min(shares, default=0), "traffic": transactions}
+    launches, transactions = kernel.resources, _tooling.estimate(kernel.plan).global_transactions
+    shares = [x.occupancy / x.max_occupancy for x in launches if x.occupancy is not None]
+    known = {"occupancy": min(shares, default=0)} if len(shares) == len(launches) else {}
+    return {"launches": len(launches), **known, "traffic": transactions}

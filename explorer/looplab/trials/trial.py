@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from loopc import Schedule, ScheduleFeatures, Timing
+from loopc._tooling.types import SOFTWARE
 
 Status = Literal["ok", "illegal", "wrong", "crashed", "timeout", "cancelled", "untimed"]
 Backend = Literal["loopc", "halide"]
@@ -32,6 +33,11 @@ class TrialContext:
     backend: Backend = "loopc"  # whose code was timed
     any_size: bool = False  # whether that code serves every size, as Halide's always does
     cases: tuple[str, ...] = ()  # the further sizes and inputs that a time is the mean over
+
+    @property
+    def on_software(self) -> bool:
+        """Whether the GPU is only a driver that runs kernels on the CPU."""
+        return self.machine.endswith(SOFTWARE)
 
     @cached_property
     def parameter_texts(self) -> dict[str, str]:

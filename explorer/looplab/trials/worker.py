@@ -18,7 +18,7 @@ from looplab.trials.channel import receive, send
 from looplab.trials.process import Fault, fault_of
 from looplab.trials.tasks import WorkerState
 
-_STARTED_ANEW = "CUDA cannot go on after that, so the next trial gets a new worker process."
+_STARTED_ANEW = "The driver cannot go on after that, so the next trial gets a new worker process."
 
 
 def main() -> None:

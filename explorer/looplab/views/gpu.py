@@ -12,6 +12,7 @@ from looplab import units
 from looplab.views import charts
 from looplab.views.view import Figure, View, chip, hint, meter, scrolling, stage_colors, table
 
+NO_LAUNCHES = "No stage has GPU loops yet. Press To GPU beside a stage's name, or Auto."
 _HEIGHT = 200
 _MOST_POINTS = 1500  # of a pressure curve; a longer one is thinned to its local peaks
 
@@ -21,16 +22,22 @@ def gpu_view(
 ) -> View:
     """The figure is of launch number `shown`, whose `pressure` is known if the GPU is AMD's."""
     tints, launch = stage_colors(algorithm_of(plan)), launches[shown]
+    if launch.occupancy is None:
+        return View(scrolling(_limits_table(launches, tints) + _stage_table(plan, tints)))
     figure = pressure_figure(launch, pressure) if pressure else ceilings_figure(launch)
-    html = _verdict(launch) + _launch_table(launches, tints) + _stage_table(plan, tints)
+    html = (
+        _verdict(launch, launch.occupancy)
+        + _launch_table(launches, tints)
+        + _stage_table(plan, tints)
+    )
     return View(scrolling(html), figure)
 
 
-def _verdict(launch: Resources) -> str:
+def _verdict(launch: Resources, occupancy: int) -> str:
     chip_ = launch.chip
-    text = f"{launch.stage} keeps {launch.occupancy} of {chip_.max_waves} {chip_.wave_name}"
+    text = f"{launch.stage} keeps {occupancy} of {chip_.max_waves} {chip_.wave_name}"
     text += f", limited by {launch.limited_by}." if launch.limited_by else "."
-    better = [(waves, n) for waves, n in chip_.register_steps().items() if waves > launch.occupancy]
+    better = [(waves, n) for waves, n in chip_.register_steps().items() if waves > occupancy]
     if launch.limited_by == "registers" and better:
         text += f" The next step is at {min(better)[1]} registers or fewer."
     if launch.spilled_bytes:
@@ -60,13 +67,33 @@ def _launch_table(launches: Sequence[Resources], tints: dict[str, str]) -> str:
             *map(_known, (x.registers, x.scalar_registers)[: len(registers)]),
             _known(x.shared_bytes, units.size),
             _known(x.scratch_bytes, units.size),
-            meter(x.occupancy / x.max_occupancy, tints[x.stage])
+            meter((x.occupancy or 0) / x.max_occupancy, tints[x.stage])
             + f"{x.occupancy}/{x.max_occupancy}",
             escape(x.limited_by or "–"),
         )
         for x in launches
     ]
     return table(("Launch", "Blocks", "Threads", *registers, *memory, "Occupancy", "Limit"), rows)
+
+
+def _limits_table(launches: Sequence[Resources], tints: dict[str, str]) -> str:
+    """For WebGPU, each launch against the adapter's limits."""
+    own = launches[0].chip
+    rows = [
+        (
+            chip(x.stage, tints[x.stage]),
+            _shape(x.grid),
+            meter(math.prod(x.threads) / own.max_threads, tints[x.stage]) + _shape(x.threads),
+            meter(x.shared_bytes / own.shared_limit, tints[x.stage])
+            + _known(x.shared_bytes, units.size),
+        )
+        for x in launches
+    ]
+    about = (
+        f"{own.name} allows a block {own.max_threads:,} threads and {units.size(own.shared_limit)} "
+        "of shared memory. WebGPU does not report registers or occupancy."
+    )
+    return hint(about) + table(("Launch", "Blocks", "Threads", "Shared"), rows)
 
 
 def _stage_table(plan: Plan, tints: dict[str, str]) -> str:

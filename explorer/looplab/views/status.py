@@ -3,7 +3,8 @@
 import time
 from html import escape
 
-from loopc import Comparison
+from loopc import Comparison, _tooling
+from loopc._tooling.types import ON_SOFTWARE
 from looplab import units
 from looplab.session import JobState, Priority, Session, SessionJob
 from looplab.session.jobs import explanation
@@ -52,6 +53,8 @@ def messages(session: Session) -> View:
         found.append(_message(explanation(error), "ll-error", "error"))
     elif trial is not None and trial.status not in ("ok", "cancelled") and not _is_emulated(trial):
         found.append(_message(trial.message, "" if trial.status == "untimed" else "ll-error"))
+    elif session.problem.is_webgpu and session.problem.emulated:
+        found.append(_message(f"Trials are emulated. {_tooling.this_host().why_no_webgpu}", ""))
     if session.history.trouble:
         found.append(_message(session.history.trouble, "ll-error"))
     if session.notice:
@@ -68,6 +71,8 @@ def setup_line(problem: Problem) -> str:
         "1 thread, so parallel cannot help" if problem.cores == 1 else f"{problem.cores} threads"
     )
     parts.append(escape(units.target(problem.target)) + f", {threads}" * (not problem.target.gpu))
+    if problem.on_device:
+        parts.append(escape(_tooling.this_host().device(problem.target) or ""))
     if problem.any_size:
         parts.append(f"timing {escape(units.code(problem.backend, True))}")
     if problem.seeded:
@@ -110,7 +115,14 @@ def _measured(trial: Trial, against_start: str) -> list[str]:
         f'<b class="ll-time">{units.duration(timing.median)}</b> <small>{spread}</small></span>',
         against_start,
     ]
-    about = trial.message or "Every value equals the plain schedule's."
+    if trial.context.on_software:
+        parts.insert(
+            1, f'<span class="ll-noisy" title="{escape(ON_SOFTWARE)}">not a GPU’s time</span>'
+        )
+    about = (
+        trial.message.removeprefix(ON_SOFTWARE).strip()
+        or "Every value equals the plain schedule's."
+    )
     verdict = f"output within {trial.error:.0e}" if trial.error else "output matches"
     parts.append(f'<span class="ll-ok" title="{escape(about)}">✓ {verdict}</span>')
     if timing.noisy:

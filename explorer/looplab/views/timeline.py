@@ -79,7 +79,7 @@ def gpu_timeline(trials: Sequence[Trial], current: Trial | None = None) -> View:
         return "\n".join([f"{trial.label}: {gpu_summary(trial)}", *options])
 
     def series(name: str, detail: str, color: str, symbol: str) -> dict[str, Any]:
-        values = [trial.details[detail] for trial in shown]
+        values = [trial.details.get(detail, 0) for trial in shown]
         trace = charts.markers(name, _numbers(shown), values, color=color, size=8, symbol=symbol)
         joined = {"mode": "lines+markers", "line": {"color": color, "width": 1}}
         return trace | joined | _clickable(shown, about)
@@ -92,16 +92,22 @@ def gpu_timeline(trials: Sequence[Trial], current: Trial | None = None) -> View:
     right |= {"tickformat": ".0%", "color": charts.GOOD, "tickvals": [0, 0.25, 0.5, 0.75, 1]}
     bands = [_band(trial.number) for trial in shown if trial == current]
     rows = [
-        (escape(t.label), units.amount(t.details["traffic"]), f"{t.details['occupancy']:.0%}")
+        (escape(t.label), units.amount(t.details["traffic"]), _occupancy(t) or "?")
         for t in shown[-_MOST_ROWS:]
     ]
+    if not any(map(_occupancy, shown)):  # WebGPU reports none
+        data, right = [traffic], right | {"visible": False}
     figure = charts.figure(data, _trial_axis(shown), y, height=190, yaxis2=right, shapes=bands)
     return View(figure=figure, fallback=table(("Trial", "Global transactions", "Occupancy"), rows))
 
 
 def gpu_summary(trial: Trial) -> str:
-    details = trial.details
-    return f"{units.amount(details['traffic'])} transactions, {details['occupancy']:.0%} occupancy"
+    text, occupancy = f"{units.amount(trial.details['traffic'])} transactions", _occupancy(trial)
+    return f"{text}, {occupancy} occupancy" if occupancy else text
+
+
+def _occupancy(trial: Trial) -> str:
+    return f"{trial.details['occupancy']:.0%}" if "occupancy" in trial.details else ""
 
 
 def points(timed: Sequence[Trial], x: Sequence[Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from looplab.session.text import schedule_file_text, without_header
 from looplab.trials import tasks
 from looplab.views import controls
 from looplab.views.code import code
+from looplab.views.gpu import NO_LAUNCHES
 from looplab.views.picture import pictures
 from looplab.views.shipping import both_compilers, working
 from looplab.views.view import View, empty, hint, not_halides
@@ -25,7 +26,10 @@ _LISTINGS = {
     "Assembly": ("gas", "s"),
     "MLIR": ("llvm", "mlir"),
 }
-_COMPILED = {"LLVM IR": "llvm_ir", "Assembly": "assembly"}
+_WEBGPU_LISTINGS = {"WGSL": ("wgsl", "wgsl")} | {
+    name: _LISTINGS[name] for name in ("Lowered", "MLIR")
+}
+_COMPILED = {"LLVM IR": "llvm_ir", "Assembly": "assembly", "WGSL": "wgsl"}
 _FORMATS = {"Python": "loopc", "Halide Python": "halide", "Halide C++": "cpp", ".sched": ""}
 
 
@@ -34,7 +38,7 @@ class CodePanel(Panel):
     file = "", ""  # the name and text of what is on show
 
     def view(self) -> View:
-        kind, plan = self.pick("listing", _LISTINGS), self.session.plan
+        kind, plan = self.pick("listing", self._listings), self.session.plan
         if kind in _COMPILED:
             job = self.ask(tasks.listing, plan.schedule, _COMPILED[kind])
             return self.answer(job, "Compiling…", partial(self._draw, kind))
@@ -43,7 +47,7 @@ class CodePanel(Panel):
 
     def bar_html(self) -> str:
         note = not_halides(self.session.problem.backend, "loopc's code")
-        return note + controls.row(self.choice("listing", _LISTINGS), css="ll-formats")
+        return note + controls.row(self.choice("listing", self._listings), css="ll-formats")
 
     def on_choose(self, event: ControlEvent) -> None:
         self._answered = None  # of another listing
@@ -52,8 +56,14 @@ class CodePanel(Panel):
     def on_download(self, event: ControlEvent) -> None:
         self.pane.download(*self.file)
 
+    @property
+    def _listings(self) -> dict[str, tuple[str, str]]:
+        return _WEBGPU_LISTINGS if self.session.problem.is_webgpu else _LISTINGS
+
     def _draw(self, kind: str, text: str) -> View:
-        language, suffix = _LISTINGS[kind]
+        if not text:
+            return empty(NO_LAUNCHES)
+        language, suffix = (_LISTINGS | _WEBGPU_LISTINGS)[kind]
         self.file = f"{file_stem(self.session)}.{suffix}", text
         return code(text, language)
 

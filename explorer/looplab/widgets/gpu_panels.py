@@ -9,7 +9,7 @@ from looplab.session import Changed, Session
 from looplab.trials import tasks
 from looplab.trials.trial import TrialContext
 from looplab.views import controls
-from looplab.views.gpu import gpu_view
+from looplab.views.gpu import NO_LAUNCHES, gpu_view
 from looplab.views.timeline import gpu_timeline
 from looplab.views.view import View, empty
 from looplab.widgets.panel import Panel
@@ -43,7 +43,7 @@ class GpuPanel(Panel):
 
     def view(self) -> View:
         if not self.applies(self.session):
-            return empty('This view is for a GPU target, such as "host-cuda" or "amdgpu-gfx90a".')
+            return empty('This view is for a GPU target, such as "host-webgpu" or "amdgpu-gfx90a".')
         job = self.ask(tasks.resources, self.session.schedule)
         return self.answer(job, "Compiling for the GPU…", self._draw)
 
@@ -59,7 +59,11 @@ class GpuPanel(Panel):
                 options.append(
                     controls.button(_SWITCHES[name], "option", name, title=tip, pressed=value)
                 )
-        launch = self.menu("launch", self.launches) if len(self.launches) > 1 else ""
+        launch = (
+            self.menu("launch", self.launches)
+            if len(self.launches) > 1 and not self.session.problem.is_webgpu
+            else ""
+        )
         return controls.row(*options, launch, css="ll-wrap ll-scheduler")
 
     def on_option(self, event: ControlEvent) -> None:
@@ -79,7 +83,7 @@ class GpuPanel(Panel):
         launches = [launch for launch, _ in answer]
         self.launches = {str(index): launch.stage for index, launch in enumerate(launches)}
         if not launches:
-            return empty("No stage has GPU loops yet. Press To GPU beside a stage's name, or Auto.")
+            return empty(NO_LAUNCHES)
         index = int(self.pick("launch", self.launches))
         return gpu_view(self.session.plan, launches, index, answer[index][1])
 

@@ -11,7 +11,11 @@ from looplab.widgets.surfaces import ControlEvent
 
 #: Those that this machine cannot run are still compiled, for their loop nests and their code.
 TARGETS = ["host", "x86-64-linux-avx512", "x86-64-linux-avx2", "x86-64-linux-sse41", "arm-64-linux"]
-TARGETS += ["host-cuda", *(f"amdgpu-gfx{chip}" for chip in ("906", "90a", "942", "1100"))]
+TARGETS += [
+    "host-webgpu",
+    "host-cuda",
+    *(f"amdgpu-gfx{chip}" for chip in ("906", "90a", "942", "1100")),
+]
 #: By its name, each kind of code that can be timed: a backend, and whether it is for any size.
 _CODES = {units.code(*k): k for k in (("loopc", False), ("loopc", True), ("halide", True))}
 

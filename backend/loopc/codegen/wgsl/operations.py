@@ -60,7 +60,8 @@ class Operations:
         if e.op is Op.CAST:
             return self._cast(e.args[0], e.type, args[0])
         if e.op is Op.BITCAST:
-            return wrapped(bitcast(args[0], operand, e.type), e.type)
+            made = bitcast(args[0], operand, e.type)
+            return made if operand.is_signed == e.type.is_signed else wrapped(made, e.type)
         if e.op is Op.SELECT:
             return call("select", args[2], args[1], args[0])
         if operand == BOOL:
@@ -84,7 +85,7 @@ class Operations:
         """By its bits, since a driver may take `a != a` to be false."""
         word = unsigned(type_)
         infinity = literal(word, int(type_.dtype.type(np.inf).view(word.dtype)))
-        size = infix(bitcast(_A, type_, word), "&", literal(word, LIMITS[word][1] >> 1))
+        size = _size_bits(_A, type_)
         return self._call("is_nan", type_, BOOL, [a], f"return {infix(infinity, '<', size)};")
 
     def _logic(self, e: Expr, args: list[Value]) -> Value:
@@ -112,6 +113,8 @@ class Operations:
             case Op.EQ | Op.NE if e.args[0] is e.args[1]:
                 test = self._is_nan(args[0], type_)
                 return test if e.op is Op.NE else prefix("!", test)
+            case Op.NE:  # on Vulkan, `!=` is false of a NaN
+                return prefix("!", infix(args[0], "==", args[1]))
         return infix(args[0], _SIGNS[e.op], args[1])
 
     def _integer(self, e: Expr, args: list[Value]) -> Value:
@@ -204,6 +207,8 @@ class Operations:
 
     def _cast(self, source: Expr, target: Type, a: Value) -> Value:
         if target == BOOL:
+            if source.type.is_float:  # by its bits, so that a NaN is true
+                return infix(_size_bits(a, source.type), "!=", literal(unsigned(source.type), 0))
             return a if source.type == BOOL else infix(a, "!=", literal(source.type, 0))
         if source.type == BOOL:
             return call("select", literal(target, 0), literal(target, 1), a)
@@ -228,3 +233,9 @@ class Operations:
             )
         made = call("select", made, literal(target, 0), self._is_nan(_A, type_))
         return self._call(f"{target}_of", type_, target, [a], f"return {made};")
+
+
+def _size_bits(a: Value, type_: Type) -> Value:
+    """The bits of a float, without its sign."""
+    word = unsigned(type_)
+    return infix(bitcast(a, type_, word), "&", literal(word, LIMITS[word][1] >> 1))

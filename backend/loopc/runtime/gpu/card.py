@@ -31,7 +31,7 @@ class CardLostError(HalideError):
         self.failure = failure
 
     def __str__(self) -> str:
-        return f"{self.failure} The GPU's driver cannot go on after that: restart Python."
+        return f"{self.failure} The driver cannot go on after that: restart Python."
 
 
 class Driver:

@@ -5,17 +5,17 @@ So a pass's timestamps take in the kernels, and not the Python that launches the
 """
 
 import ctypes
-import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from loopc.codegen.gpu.kernel import GpuKernel
 from loopc.codegen.wgsl.shader import Shader
-from loopc.ir.adapter import SOFTWARE, adapter
+from loopc.ir.adapter import ON_SOFTWARE, adapter
 from loopc.ir.arithmetic import round_up
 from loopc.ir.errors import ScheduleError
 from loopc.ir.program import Storage
@@ -46,7 +46,7 @@ class LoadedShaders:
     @property
     def note(self) -> str:
         if adapter().is_software:
-            return f"This is no GPU's time: {adapter().name} is {SOFTWARE}, which runs on the CPU."
+            return ON_SOFTWARE
         if self.lacked_timestamps:
             return "The adapter gave no timestamps, so this is the host's wait for it."
         return ""
@@ -99,7 +99,7 @@ class Queue:
         """The host's copy as unsigned integers, and their type on the device."""
         size, data = storage.type.bytes, (ctypes.c_uint8 * storage.bytes).from_address(address)
         there = max(size, WORD_BYTES) if storage in self._loaded.unpacked else size
-        return np.frombuffer(data, f"u{size}"), np.dtype(f"u{there}")
+        return np.frombuffer(memoryview(data), f"u{size}"), np.dtype(f"u{there}")
 
     def upload(self, storage: Storage, source: int) -> None:
         def copy() -> None:
@@ -123,10 +123,10 @@ class Queue:
     def on_host(self, work: Callable[[], None]) -> None:
         """After the launches so far. The host's work and its copies count towards a time."""
         self._submit()
-        start = time.perf_counter()
+        start = perf_counter()
         work()
         if self._seconds is not None:
-            self._seconds += time.perf_counter() - start
+            self._seconds += perf_counter() - start
 
     def launch(self, number: int, cells: bytes, on_event: Handler) -> None:
         slots = enumerate(self._loaded.kernels[number].slots)
@@ -167,11 +167,11 @@ class Queue:
                 launches.set_bind_group(0, self._group(number), [n * loaded.uniform_bytes])
                 launches.dispatch_workgroups(*loaded.shaders[number].grid)
             launches.end()
-            commands, start = encoder.finish(), time.perf_counter()
+            commands, start = encoder.finish(), perf_counter()
             self._device.queue.submit([commands])
         if self._seconds is not None:
             self._wait()
-            waited, stamped = time.perf_counter() - start, self._stamped_seconds()
+            waited, stamped = perf_counter() - start, self._stamped_seconds()
             loaded.lacked_timestamps |= stamped is None
             self._seconds += stamped or waited
         self._check_loops({number for number, _ in pending})
