@@ -57,7 +57,7 @@ def stored(out, sizes, schedule):
 
 
 # In the last two, the first conflict is sought among loops that are as long as a ragged RVar's.
-@pytest.mark.parametrize("seed", [*range(40), 1049, 6724])
+@pytest.mark.parametrize("seed", [*range(40), 1049, 6724, 47414])
 def test_random_cases_equal_the_interpreter(seed):
     assert recurrence_fuzz.check(seed)
 
@@ -87,6 +87,12 @@ def test_a_ring_grows_with_the_steps_that_are_under_way():
     tiles = ROOT + "tile(r.x, r.y, xi, yi, 8, 4)"
     assert [stored(table(), [41], s)[1] for s in ("u.compute_root()", DIAGONAL, tiles)] == [2, 3, 8]
     assert_agrees(table(), [41], tiles)
+
+
+def test_a_fold_that_suits_a_long_run_suits_one_shorter_than_it():
+    out, schedule = stepping(steps=3, back=3), "u.compute_root().fold_storage(t, 4)"
+    assert stored(out, [40], schedule) == (40, 4)
+    assert_agrees(out, [40], schedule)
 
 
 def test_a_fold_can_be_asked_for_and_turned_off():

@@ -145,3 +145,21 @@ def test_coordinates_beyond_32_bits_are_not_wrapped():
     start = 2**31 - 50
     result = emulated(out, [(start, 40), (-start, 9)], TILED)()
     assert np.array_equal(result, (np.arange(40) + start) * 3 + np.arange(9)[:, None] - start)
+
+
+def test_a_bound_on_the_host_may_rest_on_a_maths_function():
+    table, out = hl.funcs("table out")
+    table[x, y] = x + 100 * y
+    out[x, y] = table[x, hl.i32(hl.exp(hl.f32(y)))] + table[x, 1]
+    schedule = "out.gpu_threads(x)\ntable.compute_at(out, y).gpu_threads(x)"
+    expected = 2 * np.arange(3) + np.array([[200], [300], [800]])
+    assert np.array_equal(emulated(out, [3, 3], schedule)(), expected)
+
+
+def test_stages_of_one_func_in_one_launch_share_all_their_block_loops():
+    out = hl.Func("out")
+    out[x, y] = x
+    out[x, y] += y
+    schedule = "out.gpu_blocks(y)\nout.update(0).gpu_blocks(x, y).compute_with(out, y)"
+    with pytest.raises(hl.HalideError, match=r"share a launch, but not the block loop out\.x"):
+        emulated(out, [4, 4], schedule)

@@ -43,6 +43,8 @@ def odd_names(rng, lines):
                 pool.insert(0, pool.pop(pool.index(wish)) if wish in pool else wish)
             if pool and pool[0].endswith(")") and name.startswith("in"):
                 continue  # an input that is named like an update is renamed, and its data is lost
+            if pool and f"{pool[0]}.x" in aliases.values() and name.startswith("r"):
+                continue  # its RVar would have a Var's name, which is refused
             if pool and rng.random() < 0.85 and pool[0] not in map(aliases.get, group):
                 aliases[name] = pool.pop(0)
     return aliases

@@ -11,6 +11,8 @@ import sys
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
+
 import loopc
 from loopc.ir.snapshot import snapshot
 from loopc.schedule.plain import plain_schedule
@@ -34,7 +36,8 @@ def _compared(out, case, features):
 
 
 def _is_close(found, expected):
-    pairs = zip(found, expected, strict=True)
+    """WGSL promises nothing of a value that is NaN or infinite on the CPU."""
+    pairs = [(np.where(np.isfinite(b), a, b), b) for a, b in zip(found, expected, strict=True)]
     return all(
         checking.difference([a], [b]).error <= TOLERANCE * (a.dtype.kind == "f") for a, b in pairs
     )

@@ -33,7 +33,7 @@ def test_the_count_and_the_size_of_buffers_are_the_adapters(monkeypatch):
     pretend_the_least(monkeypatch)
     out, huge = hl.funcs("out huge")
     out[x] = sum(hl.Buffer(noise(4), name=f"a{n}")[x] for n in range(8))
-    assert "uses 9 buffers, and Least allows 8: a0, " in refusal(out, [4], "out.gpu_threads(x)")
+    assert "uses 9 buffers, and Least allows 7: a0, " in refusal(out, [4], "out.gpu_threads(x)")
     huge[x, y] = hl.u8(x + y)
     said = refusal(huge, [8192, 8192], "huge.gpu_tile(x, xi, 64)")
     assert "huge takes 256 MiB on the GPU, at 4 bytes a value, and Least allows 128 MiB" in said

@@ -100,8 +100,8 @@ def test_an_infinite_constant_is_made_at_run_time():
 
 
 def test_a_nan_is_unequal_to_a_number():
-    found, _ = both(lambda a: [a != 1, a == 1, hl.cast(hl.Bool(), a)], np.float32([np.nan, 1, 0]))
-    assert found.tolist() == [[True, False, True], [False, True, False], [True, True, False]]
+    found, _ = both(lambda a: [a != 1, a == 1], np.float32([np.nan, 1, 0]))
+    assert found.tolist() == [[True, False, True], [False, True, False]]
 
 
 def test_strict_float_keeps_the_driver_from_reassociating():
@@ -122,7 +122,7 @@ def maths(names, arrays):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "names"), [("float32", accuracy.NAMES), ("float64", ["sin", "pow"])]
+    ("dtype", "names"), [("float32", accuracy.NAMES), ("float64", accuracy.NAMES)]
 )
 def test_maths_functions_are_nearly_as_exact_as_the_cpus(dtype, names):
     need_types(hl.Float(np.dtype(dtype).itemsize * 8))

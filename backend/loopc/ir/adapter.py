@@ -31,7 +31,7 @@ class Adapter:
     threads: int = 256  # in a block
     block: tuple[int, int, int] = (256, 256, 64)
     shared_bytes: int = 16 << 10
-    buffers: int = 8  # that one kernel may use
+    buffers: int = 7  # that one kernel may use, beside that of its Params
     buffer_bytes: int = 128 << 20
     features: frozenset[str] = frozenset()
     most_iterations: int | None = None  # of a thread's loops
@@ -98,8 +98,8 @@ def _described() -> Adapter:
         limits["max-compute-invocations-per-workgroup"],
         (x, y, z),
         limits["max-compute-workgroup-storage-size"],
-        # One is kept for reporting that the loops were cut short.
-        limits["max-storage-buffers-per-shader-stage"] - is_llvmpipe,
+        # llvmpipe takes one more, to report that the loops were cut short.
+        limits["max-storage-buffers-per-shader-stage"] - 1 - is_llvmpipe,
         # Offsets have 32 bits, and a sign.
         min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 1 << 31),
         _USED.intersection(found[0].features),

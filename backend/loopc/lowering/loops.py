@@ -219,7 +219,7 @@ class LoopBuilder:
         domain, guards = self._box(count, clamp=loop.shared)
         own = self.nest.loops[: count - 1]
         outer = next(
-            (self.nest.domains[x] for x in reversed(own) if x in self.nest.domains), domain
+            (self.nest.domains[x] for x in reversed(own) if x in self.nest.domains), self.region
         )
         self.nest.domains = {**self.nest.domains, loop: keeping_points(outer, domain)}
         for guard in () if loop.shared else guards:

@@ -181,10 +181,11 @@ def _size(context: Context, function: Function, ring: Ring, least: int) -> int |
     (dim,) = (dim for dim in context.resolved.funcs[name].storage if dim.var == var)
     if dim.fold is not None:
         asked = context.integer(dim.fold, f"The fold of {name} along {var}", positive=True)
+        # The steps before the first count too, so even a run shorter than the ring may need it.
+        if least <= asked < steps.hi + least and _is_safe(context, function, ring.time, asked):
+            return asked
         if asked >= steps.hi:
             return None
-        if asked >= least and _is_safe(context, function, ring.time, asked):
-            return asked
         sizes = [size for size in sizes if size > asked]
     fits = (n for n in sizes if n < steps.hi and _is_safe(context, function, ring.time, n))
     size = next(fits, None)

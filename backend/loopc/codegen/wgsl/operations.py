@@ -85,7 +85,7 @@ class Operations:
         """By its bits, since a driver may take `a != a` to be false."""
         word = unsigned(type_)
         infinity = literal(word, int(type_.dtype.type(np.inf).view(word.dtype)))
-        size = _size_bits(_A, type_)
+        size = infix(bitcast(_A, type_, word), "&", literal(word, LIMITS[word][1] >> 1))
         return self._call("is_nan", type_, BOOL, [a], f"return {infix(infinity, '<', size)};")
 
     def _logic(self, e: Expr, args: list[Value]) -> Value:
@@ -207,8 +207,6 @@ class Operations:
 
     def _cast(self, source: Expr, target: Type, a: Value) -> Value:
         if target == BOOL:
-            if source.type.is_float:  # by its bits, so that a NaN is true
-                return infix(_size_bits(a, source.type), "!=", literal(unsigned(source.type), 0))
             return a if source.type == BOOL else infix(a, "!=", literal(source.type, 0))
         if source.type == BOOL:
             return call("select", literal(target, 0), literal(target, 1), a)
@@ -233,9 +231,3 @@ class Operations:
             )
         made = call("select", made, literal(target, 0), self._is_nan(_A, type_))
         return self._call(f"{target}_of", type_, target, [a], f"return {made};")
-
-
-def _size_bits(a: Value, type_: Type) -> Value:
-    """The bits of a float, without its sign."""
-    word = unsigned(type_)
-    return infix(bitcast(a, type_, word), "&", literal(word, LIMITS[word][1] >> 1))

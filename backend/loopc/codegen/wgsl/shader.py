@@ -1,7 +1,8 @@
 """A launch as a module of WGSL.
 
-Binding 0 is a uniform with 8 bytes of zeros, and 8 for each Param. The kernel's buffers follow in
-order. Last, if the driver may cut loops short, is a word in which the kernel reports that it did.
+Binding 0 has 8 bytes of zeros, and 8 for each Param. It is no uniform, since Mesa compiles a
+uniform's values in. The kernel's buffers follow in order. Last, if the driver may cut loops short,
+is a word in which the kernel reports that it did.
 """
 
 import math
@@ -46,7 +47,7 @@ _ROUNDS = (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.FMA)
 class Shader:
     text: str
     grid: Shape  # to dispatch
-    writes: tuple[bool, ...]  # of each binding after the uniform
+    writes: tuple[bool, ...]  # of each binding after the Params
     watches_loops: bool
 
 
@@ -107,7 +108,7 @@ class _Writer:
             "struct Params {",
             *(f"  @size(8) {field}: {type_}," for field, type_ in fields.items()),
             "}",
-            "@group(0) @binding(0) var<uniform> params: Params;",
+            "@group(0) @binding(0) var<storage, read> params: Params;",
             *declarations,
             "",
             f"@compute @workgroup_size({', '.join(map(str, self.launch.threads))})",

@@ -6,12 +6,13 @@ As in Halide, a stage with no GPU loop around it or in it runs on the host.
 """
 
 import weakref
+from collections.abc import Sequence
 from itertools import groupby
 
 from loopc.ir import build, index
 from loopc.ir.directives import GPU_KINDS, LoopKind, MemoryType
 from loopc.ir.errors import ScheduleError
-from loopc.ir.expr import node
+from loopc.ir.expr import Expr, node, walk
 from loopc.ir.extremes import greatest, least
 from loopc.ir.ops import Op
 from loopc.ir.program import (
@@ -24,11 +25,12 @@ from loopc.ir.program import (
     Role,
     Statement,
     Storage,
+    Store,
     statements,
 )
 from loopc.ir.rewriting import Rewriter
 from loopc.ir.target import Target
-from loopc.ir.types import I32, INDEX
+from loopc.ir.types import I32, I64, INDEX
 from loopc.lowering.gpu.chips import Chip, chip_of
 from loopc.lowering.gpu.options import chosen_options
 from loopc.lowering.gpu.tasks import (
@@ -117,7 +119,8 @@ class _HostLowering:
         if isinstance(s, For):
             return self._loop(s)
         if isinstance(s, If):
-            return (HostIf(self.rewriter.exprs((s.condition,))[0], self.tasks(s.body)),)
+            before, (condition,) = _evaluable(self.rewriter.exprs((s.condition,)), s)
+            return (*before, HostIf(condition, self.tasks(s.body)))
         assert isinstance(s, Allocate | Produce)
         for storage in s.storages if isinstance(s, Allocate) else ():
             self.rewriter.rebase(storage, role=Role.ROOT)
@@ -132,4 +135,22 @@ class _HostLowering:
         counter = index.minimum(index.maximum(counter, index.number(first)), index.number(last))
         with self.rewriter.binding(loop.depth, start if extent is index.ONE else counter):
             body = self.tasks(loop.body)
-        return body if extent is index.ONE else (HostLoop(name, start, extent, body),)
+        if extent is index.ONE:
+            return body
+        before, (start, extent) = _evaluable((start, extent), loop)
+        return (*before, HostLoop(name, start, extent, body))
+
+
+def _evaluable(exprs: Sequence[Expr], around: Statement) -> tuple[list[Task], list[Expr]]:
+    """Python works out the host's bounds and tests. One such as `i32(sin(p))`, whose last bit only
+    generated code knows, is first stored by a task.
+    """
+    tasks: list[Task] = []
+    made, stage = list(exprs), stages_of((around,))[0]
+    for n, e in enumerate(exprs):
+        if any(x.op is Op.MATH or x.op is Op.BITCAST for x in walk([e])):
+            type_ = I64 if e.type is INDEX else e.type
+            held = Storage(stage.func, type_, Role.ROOT, (), (), ())
+            tasks.append(Produce((stage,), (Store(stage, (held,), (), (build.cast(type_, e),)),)))
+            made[n] = node(Op.LOAD, type_, (), held)
+    return tasks, made

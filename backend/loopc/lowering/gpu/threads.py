@@ -182,7 +182,17 @@ class _Fuser:
                     f"{s.stages[0]} has block loops, but is computed inside a block of "
                     f"{nest.stage}. Give it only gpu_threads, or compute it at root."
                 )
+        everywhere = stages_of((nest,))
         for s in statements((nest,)):
+            if isinstance(s, For) and s.kind is _BLOCK:
+                inside = stages_of(s.body)
+                for other in everywhere:
+                    if other.func == s.stage.func and other not in inside:
+                        raise ScheduleError(
+                            f"{s.stage} and {other} share a launch, but not the block loop "
+                            f"{_label(s)}, and blocks run in any order. Let compute_with join "
+                            "all their block loops, or leave it out."
+                        )
             if isinstance(s, Allocate) and has_loop(s, _BLOCK):
                 inner = [b for b in statements(s.body) if isinstance(b, For) and b.kind is _BLOCK]
                 raise ScheduleError(

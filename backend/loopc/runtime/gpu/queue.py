@@ -28,7 +28,7 @@ from loopc.runtime.memory import POISON, Switches
 #: Launches in one pass. A system resets a GPU that spends some seconds on one.
 _BATCH = 256
 _CELL = 8
-_UNIFORM_ALIGNMENT = 256  # the most that an adapter may ask for
+_BINDING_ALIGNMENT = 256  # the most that an adapter may ask for
 
 
 class LoadedShaders:
@@ -40,7 +40,7 @@ class LoadedShaders:
         self.kernels, self.shaders, self.unpacked = kernels, shaders, unpacked
         self.pipelines = list(map(webgpu.pipeline_of, shaders))
         most = max(len(kernel.parameter_types) for kernel in kernels)
-        self.uniform_bytes = round_up(_CELL * (most + 1), _UNIFORM_ALIGNMENT)
+        self.parameter_bytes = round_up(_CELL * (most + 1), _BINDING_ALIGNMENT)
         self.lacked_timestamps = False
 
     @property
@@ -67,9 +67,9 @@ class Queue:
         self._loaded, self._cleanup, self._device = loaded, cleanup, webgpu.device()
         self._buffers: dict[Storage, Any] = {}
         self._groups: dict[int, Any] = {}
-        self._pending: list[tuple[int, bytes]] = []  # each kernel's number, and its uniform
+        self._pending: list[tuple[int, bytes]] = []  # each kernel's number, and its Params
         self._seconds: float | None = None  # so far, while timing
-        self._uniforms = self._buffer(_BATCH * loaded.uniform_bytes, "UNIFORM | COPY_DST")
+        self._parameters = self._buffer(_BATCH * loaded.parameter_bytes, "STORAGE | COPY_DST")
         #: For each kernel that watches its loops, the word in which it reports.
         self._cut_short: dict[int, Any] = {}
 
@@ -131,8 +131,8 @@ class Queue:
     def launch(self, number: int, cells: bytes, on_event: Handler) -> None:
         slots = enumerate(self._loaded.kernels[number].slots)
         values = (cells[_CELL * n : _CELL * (n + 1)] for n, slot in slots if isinstance(slot, str))
-        uniform = b"".join([bytes(_CELL), *values]).ljust(self._loaded.uniform_bytes, b"\0")
-        self._pending.append((number, uniform))
+        packed = b"".join([bytes(_CELL), *values]).ljust(self._loaded.parameter_bytes, b"\0")
+        self._pending.append((number, packed))
         if len(self._pending) == _BATCH:
             self._submit()
 
@@ -142,7 +142,7 @@ class Queue:
             buffers = [self._buffers[storage] for storage in loaded.kernels[number].buffers]
             if loaded.shaders[number].watches_loops:
                 buffers.append(self._cut_short.setdefault(number, self._buffer(WORD_BYTES)))
-            bound = [{"buffer": self._uniforms, "size": loaded.uniform_bytes}]
+            bound = [{"buffer": self._parameters, "size": loaded.parameter_bytes}]
             bound += [{"buffer": buffer} for buffer in buffers]
             self._groups[number] = self._device.create_bind_group(
                 layout=loaded.pipelines[number].bindings,
@@ -154,7 +154,7 @@ class Queue:
         pending, self._pending, loaded = self._pending, [], self._loaded
         if not pending:
             return
-        self._write(self._uniforms, b"".join(uniform for _, uniform in pending))
+        self._write(self._parameters, b"".join(packed for _, packed in pending))
         stamps = None
         if self._seconds is not None and self._queries is not None:
             stamps = {"query_set": self._queries[0]}
@@ -164,7 +164,7 @@ class Queue:
             launches = encoder.begin_compute_pass(timestamp_writes=stamps)
             for n, (number, _) in enumerate(pending):
                 launches.set_pipeline(loaded.pipelines[number].compiled)
-                launches.set_bind_group(0, self._group(number), [n * loaded.uniform_bytes])
+                launches.set_bind_group(0, self._group(number), [n * loaded.parameter_bytes])
                 launches.dispatch_workgroups(*loaded.shaders[number].grid)
             launches.end()
             commands, start = encoder.finish(), perf_counter()

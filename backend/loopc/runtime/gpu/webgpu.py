@@ -59,9 +59,9 @@ class Pipeline(NamedTuple):
 
 @functools.lru_cache(maxsize=_KEPT_PIPELINES)
 def pipeline_of(shader: Shader) -> Pipeline:
-    """The uniform has a dynamic offset, so that one buffer holds the Params of many launches."""
+    """The Params have a dynamic offset, so that one buffer holds those of many launches."""
     own = device()
-    kinds: list[dict[str, Any]] = [{"type": "uniform", "has_dynamic_offset": True}]
+    kinds: list[dict[str, Any]] = [{"type": "read-only-storage", "has_dynamic_offset": True}]
     kinds += [{"type": "storage" if writes else "read-only-storage"} for writes in shader.writes]
     entries = [{"binding": n, "visibility": "COMPUTE", "buffer": k} for n, k in enumerate(kinds)]
     with explained("compiling a kernel"), compiling():
