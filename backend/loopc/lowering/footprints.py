@@ -34,13 +34,13 @@ def footprint(sides: Sequence[Sequence[Expr]], domain: Box, *, may_load: bool = 
 def known_at_entry(box: Box) -> Box:
     """Widen the ends that rest on `sin` or its like, whose value only generated code knows."""
     ends = [end for side in box for end in side]
-    if all(end.op is Op.CONST for end in ends) or not any(map(_is_inexact, walk(ends))):
+    if all(end.op is Op.CONST for end in ends) or not any(map(is_inexact, walk(ends))):
         return box
     numbers = count()
 
     def change(e: Expr, args: tuple[Expr, ...]) -> Expr:
         is_leaf = e.type is INDEX and e.op in (Op.CAST, Op.SELECT)
-        if is_leaf and any(map(_is_inexact, walk(args[:1]))):
+        if is_leaf and any(map(is_inexact, walk(args[:1]))):
             return node(Op.COORD, INDEX, (), Coord(next(numbers), "", e.lo, e.hi))
         return build.rebuild(e, args)
 
@@ -54,7 +54,7 @@ def bound_at_entry(e: Expr, limit: Expr) -> Expr:
     return known_at_entry((Interval(most, most),))[0].hi
 
 
-def _is_inexact(e: Expr) -> bool:
+def is_inexact(e: Expr) -> bool:
     return e.op is Op.MATH and e.type.is_float and e.value not in EXACT_MATHS
 
 

@@ -81,9 +81,10 @@ def literal(type_: Type, value: int | float) -> Value:
         return infix(literal(type_, value + 1), "-", literal(type_, 1))
     # The shortest digits of the greatest float32 are above it.
     text = str(np.float32(value)) if type_ == F32 and abs(value) < 1e38 else repr(value)
-    return Value(
-        text + _SUFFIXES[type_name(type_)], Binds.PRODUCT if text[0] == "-" else Binds.ATOM
-    )
+    suffix = _SUFFIXES[type_name(type_)]
+    if text[0] == "-":  # a bare integer has no width, and so no bits to cast
+        return Value(text + (suffix or "i"), Binds.PRODUCT)
+    return Value(text + suffix)
 
 
 def hidden(bits: Value, type_: Type) -> Value:

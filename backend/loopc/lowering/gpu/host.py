@@ -31,6 +31,7 @@ from loopc.ir.program import (
 from loopc.ir.rewriting import Rewriter
 from loopc.ir.target import Target
 from loopc.ir.types import I32, I64, INDEX
+from loopc.lowering.footprints import is_inexact
 from loopc.lowering.gpu.chips import Chip, chip_of
 from loopc.lowering.gpu.options import chosen_options
 from loopc.lowering.gpu.tasks import (
@@ -148,7 +149,7 @@ def _evaluable(exprs: Sequence[Expr], around: Statement) -> tuple[list[Task], li
     tasks: list[Task] = []
     made, stage = list(exprs), stages_of((around,))[0]
     for n, e in enumerate(exprs):
-        if any(x.op is Op.MATH or x.op is Op.BITCAST for x in walk([e])):
+        if any(is_inexact(x) or x.op is Op.BITCAST for x in walk([e])):
             type_ = I64 if e.type is INDEX else e.type
             held = Storage(stage.func, type_, Role.ROOT, (), (), ())
             tasks.append(Produce((stage,), (Store(stage, (held,), (), (build.cast(type_, e),)),)))

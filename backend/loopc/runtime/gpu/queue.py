@@ -222,6 +222,6 @@ class Queue:
         try:
             work()
             self._submit()
-            return self._seconds
+            return max(self._seconds, 1e-9)  # a loop on the host may launch nothing
         finally:
             self._seconds = None
