@@ -53,11 +53,17 @@ def _request() -> tuple[Any, int] | str:
         import wgpu
     except ImportError:
         return 'Running on WebGPU needs wgpu: install looplab with its extra, as ".[webgpu]".'
+    # Drivers look for a Wayland display, and print an error if this is unset, as in a container.
+    unset = "XDG_RUNTIME_DIR" not in os.environ
+    os.environ.setdefault("XDG_RUNTIME_DIR", os.devnull)
     try:
         return wgpu.gpu.request_adapter_sync(power_preference="high-performance"), os.getpid()
     except (RuntimeError, ValueError) as error:
         said = " ".join(str(error).split())
         return f"No WebGPU adapter was found. On Linux it takes a Vulkan driver. wgpu said: {said}"
+    finally:
+        if unset:
+            del os.environ["XDG_RUNTIME_DIR"]
 
 
 def why_no_adapter() -> str:

@@ -117,7 +117,7 @@ def _measured(trial: Trial, against_start: str) -> list[str]:
     ]
     if trial.context.on_software:
         parts.insert(
-            1, f'<span class="ll-noisy" title="{escape(ON_SOFTWARE)}">not a GPU’s time</span>'
+            1, f'<span class="ll-noisy" title="{escape(ON_SOFTWARE)}">software adapter: not a GPU’s time</span>'
         )
     about = (
         trial.message.removeprefix(ON_SOFTWARE).strip()
