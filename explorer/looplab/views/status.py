@@ -116,13 +116,10 @@ def _measured(trial: Trial, against_start: str) -> list[str]:
         against_start,
     ]
     if trial.context.on_software:
-        parts.insert(
-            1, f'<span class="ll-noisy" title="{escape(ON_SOFTWARE)}">software adapter: not a GPU’s time</span>'
-        )
-    about = (
-        trial.message.removeprefix(ON_SOFTWARE).strip()
-        or "Every value equals the plain schedule's."
-    )
+        words = "software adapter: not a GPU’s time"
+        parts.insert(1, f'<span class="ll-noisy" title="{escape(ON_SOFTWARE)}">{words}</span>')
+    about = trial.message.removeprefix(ON_SOFTWARE).strip()
+    about = about or "Every value equals the plain schedule's."
     verdict = f"output within {trial.error:.0e}" if trial.error else "output matches"
     parts.append(f'<span class="ll-ok" title="{escape(about)}">✓ {verdict}</span>')
     if timing.noisy:
