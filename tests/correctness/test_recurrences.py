@@ -260,7 +260,10 @@ def test_time_may_be_the_first_dimension():
     schedule = hl.autoschedule(out, [1000], cores=1)
     assert "reorder_storage(x, t)" in str(schedule)
     assert "vectorize(r.x" in str(schedule)
-    assert_agrees(out, [1000], schedule)
+    expected = np.arange(1000, dtype=np.int32) % 7
+    for _ in range(50):
+        expected[1:-1] = expected[:-2] - expected[2:]
+    assert np.array_equal(hl.lower(out, [1000], schedule).compile()(), expected)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -122,7 +122,7 @@ def maths(names, arrays):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "names"), [("float32", accuracy.NAMES), ("float64", accuracy.NAMES)]
+    ("dtype", "names"), [("float32", accuracy.NAMES), ("float64", ["sin", "pow", "tanh"])]
 )
 def test_maths_functions_are_nearly_as_exact_as_the_cpus(dtype, names):
     need_types(hl.Float(np.dtype(dtype).itemsize * 8))

@@ -6,6 +6,7 @@ its type wraps, as it does in generated code.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -275,7 +276,7 @@ def _coordinate(e: Expr, value: str, guessed: set[Expr]) -> str:
 def _solve(
     stage: StageId, names: tuple[str, ...], facts: str, cases: tuple[str, ...]
 ) -> tuple[str, dict[str, int]] | None:
-    """The first case that can hold beside the facts, with the least values of `names` that do."""
+    """The first case that can hold beside the facts, with early values of `names` that do."""
     import islpy  # slow to load, and few schedules need it
 
     context = islpy.Context()
@@ -288,16 +289,29 @@ def _solve(
         pairs = where(facts)
         for case in cases:
             if not (points := pairs & where(case)).is_empty():
-                # One at a time: on long loops, `lexmin` can run on past the limit of operations.
-                values = {}
-                for n, name in enumerate(names):
-                    least = points.dim_min_val(n)
-                    points = points.fix_val(islpy.dim_type.set, n, least)
-                    values[name] = int(least.to_python())
-                return case, values
+                return case, dict(zip(names, _early_point(points, len(names)), strict=True))
     except islpy.Error:
         raise ScheduleError(
             f"The dependences of {stage} are too intricate to settle, so its RVars must keep their "
             "order and stay serial. Split them less, or simplify its coordinates."
         ) from None
     return None
+
+
+def _early_point(points: Any, count: int) -> list[int]:
+    """The least point if isl finds it within its operations, and else any: it is only an example.
+
+    It goes one unknown at a time, since on long loops `lexmin` can run on past that limit.
+    """
+    import islpy
+
+    axis, some = islpy.dim_type.set, points.sample_point()
+    found = [some.get_coordinate_val(axis, n).to_python() for n in range(count)]
+    with suppress(islpy.Error):
+        least = []
+        for n in range(count):
+            value = points.dim_min_val(n)
+            points = points.fix_val(axis, n, value)
+            least.append(value.to_python())
+        found = least
+    return list(map(int, found))
