@@ -8,6 +8,7 @@ import loopc as hl
 from loopc.analysis.affine.marks import with_scopes
 from loopc.ir.snapshot import snapshot
 from support import unscheduled
+from support.fuzz.checks import check, numbered_case
 from support.odd_names import clashing_names
 from support.renaming import nameless, nameless_schedule, renamed
 from support.small_pipelines import box_blur, histogram, product, reading
@@ -57,6 +58,13 @@ def test_autoschedule_is_the_same_under_names_that_clash_with_those_that_it_make
         aliases = clashing_names(random.Random(f"{kind} {seed}"), taken.algorithm)
         chosen = hl.autoschedule(renamed(taken, aliases), sizes, target=target, cores=4)
         assert nameless_schedule(chosen) == expected, aliases
+
+
+@pytest.mark.parametrize("number", [1201406, 1202290])
+def test_the_search_weighs_a_func_that_is_named_like_an_update_as_any_other(number):
+    case = numbered_case(number)
+    assert "f.update(0)" in snapshot(case.build()).algorithm.functions
+    assert check(case, ["names"]).made == ("other names changed nothing",)
 
 
 def test_strips_run_along_a_var_that_is_named_like_the_loop_of_a_task():

@@ -71,7 +71,8 @@ def _alternatives(design: Design, shares: dict[str, float]) -> Iterator[dict[Que
     together: dict[tuple[str, str], dict[Question, str]] = {}
 
     def promise(question: Question) -> float:
-        func = question.subject.partition(".update(")[0]
+        subject = question.subject  # a Func, which may have any name, or one of its updates
+        func = subject if subject in shares else subject.rpartition(".update(")[0]
         return _WEIGHTS.get(question.topic.split()[0], 1) * shares.get(func, 0.25)
 
     for question, (chosen, options) in design.answers.items():

@@ -29,7 +29,7 @@ def installation() -> str:
     """Text that changes when Halide does. It imports nothing, and raises if there is no Halide."""
     if (spec := importlib.util.find_spec("halide")) is None or spec.origin is None:
         raise HalideError(
-            'Halide is not installed. Get it with: pip install "looplab[halide]". '
+            'Halide is not installed. Get it with: pip install "halide==21.*". '
             "Timing loopc's code, and exporting to Halide, work without it."
         )
     return f"{spec.origin} {os.stat(spec.origin).st_mtime_ns}"
