@@ -152,6 +152,14 @@ def test_a_window_slides_through_a_boundary(evaluations, kind):
     assert evaluations(out, [200], "rows.store_root().compute_at(out, x)") == 200
 
 
+@pytest.mark.parametrize("kind", ["mirror_image", "mirror_interior"])
+def test_a_read_through_a_mirror_after_a_shift_needs_only_what_it_reads(evaluations, kind):
+    rows, out = hl.funcs("rows out")
+    rows[x] = x * x
+    out[x] = getattr(hl.BoundaryConditions, kind)(rows, [(0, 200)])[(x - 6) >> 1]
+    assert evaluations(out, [20], "rows.compute_root()") == 7
+
+
 def test_a_buffer_that_a_boundary_makes_too_large_names_the_read():
     text = "out.gpu_tile(x, xo, xi, 32)\nrows.compute_at(out, xo)"
     with pytest.raises(hl.HalideError, match="out reads rows through rows_tiled at any of 90,000"):

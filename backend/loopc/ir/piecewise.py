@@ -15,7 +15,7 @@ from typing import NamedTuple
 from loopc.ir import build, index
 from loopc.ir.expr import COORDS, Expr, walk
 from loopc.ir.ops import Op
-from loopc.ir.types import INDEX
+from loopc.ir.types import I32, INDEX
 
 _MOST_LINES = 9
 _MOST_PIECES = 100  # before neighbours on one line are joined
@@ -48,7 +48,8 @@ def envelope(coordinates: tuple[Expr, ...]) -> tuple[Expr, ...]:
     if not any(map(_jumps, coordinates)):
         return coordinates
     for e in coordinates:
-        if (base := _base(e)) is not None and (pieces := _pieces_of(e, base)):
+        lifted = _as_index(e) if _jumps(e) else e
+        if (base := _base(lifted)) is not None and (pieces := _pieces_of(lifted, base)):
             groups.setdefault(base, []).append(pieces)
         else:
             found.append(_unfolded(e))
@@ -63,6 +64,20 @@ def envelope(coordinates: tuple[Expr, ...]) -> tuple[Expr, ...]:
 def _jumps(e: Expr) -> bool:
     nodes = walk([e], lambda part: part.uses & COORDS and part.op is not Op.LOAD)
     return len(nodes) <= _MOST_NODES and any(part.op in _JUMPS for part in nodes)
+
+
+def _as_index(e: Expr) -> Expr:
+    """The same value, with its selects and tests on INDEXes. After a shift they are on int32s."""
+
+    def lift(part: Expr) -> Expr:
+        return _as_index(build.cast(INDEX, part))
+
+    if e.op is Op.CAST and e.type is INDEX and e.args[0].op is Op.SELECT and e.args[0].type == I32:
+        test, yes, no = e.args[0].args
+        return build.select(_as_index(test), lift(yes), lift(no))
+    if e.op in (Op.LT, Op.LE, Op.EQ, Op.NE) and e.args[0].type == I32:
+        return build.apply(e.op, e.type, tuple(map(lift, e.args)))
+    return build.rebuild(e, tuple(map(_as_index, e.args))) if _is_piecewise(e) else e
 
 
 def _unfolded(e: Expr) -> Expr:
