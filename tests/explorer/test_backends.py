@@ -74,7 +74,7 @@ def test_only_a_few_of_halides_values_may_be_far_off():
     ("options", "words"),
     [
         ({"backend": "gcc"}, '"loopc" or "halide"'),
-        ({"backend": "halide"}, r"pip install \"looplab\[halide\]"),
+        ({"backend": "halide"}, r"pip install \"halide=="),
         ({"backend": "halide", "target": "host-cuda"}, "only on CPUs"),
         ({"any_size": True, "target": "host-cuda"}, "for CPUs"),
         ({"any_size": "yes"}, "True or False"),
