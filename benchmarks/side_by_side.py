@@ -50,13 +50,14 @@ def references(suite, name):
     """NumPy's time and answer, if the workload has them, and the least time that is possible."""
     import loopc
     from loopc.api.roofline import roofline
+    from loopc.runtime.quiet import carry_on
 
     workload = build("loopc", suite, name)
     workload.tune()
     plan = loopc.lower(workload.output, workload.shape[::-1])
     traffic = sum(binding.array.nbytes for binding in plan._snapshot.inputs.values())
     traffic += np.empty(workload.shape, workload.dtype).nbytes
-    roof = roofline(plan.target, plan.cores, traffic)
+    roof = roofline(plan.target, plan.cores, traffic, carry_on)
     limits = {
         "bandwidth": traffic / roof.bandwidth,
         "peak": getattr(workload, "flops", 0) / roof.peak,

@@ -251,6 +251,21 @@ def test_autoschedule_uses_all_three(build, size, wanted):
     assert np.array_equal(*(hl.lower(out, [size], s).compile()() for s in (schedule, plain)))
 
 
+@pytest.mark.parametrize("steps", [512, 1024])
+def test_automatic_tiles_over_time_keep_the_ring_short(steps):
+    (u, out), z = hl.funcs("u out"), hl.Var("z")
+    r = hl.RDom([(1, 126)] * 3 + [(1, steps)], "r")
+    u[x, y, z, t] = hl.cast(hl.Float(32), x + y + z)
+    moves = [np.roll([d, 0, 0], axis) for axis in range(3) for d in (-1, 1)]
+    u[r.x, r.y, r.z, r.w] = sum(u[r.x + i, r.y + j, r.z + k, r.w - 1] for i, j, k in moves) * 0.125
+    out[x, y, z] = u[x, y, z, steps]
+    caches = [(32 << 10, 8), (1 << 20, 8), (32 << 20, 16)]
+    target, sizes = hl.Target("x86-64-linux-avx512", caches=caches), [128] * 3
+    schedule = hl.autoschedule(out, sizes, target=target, cores=2)
+    storages = hl.lower(out, sizes, schedule, target=target)._program.storages
+    assert max(storage.bytes for storage in storages) <= 3 * 4 * 128**3
+
+
 def test_time_may_be_the_first_dimension():
     u, out = hl.funcs("u out")
     r = hl.RDom([(1, 998), (1, 50)], "r")

@@ -175,7 +175,9 @@ class Sweeper:
         if depth == 1:
             return []
         scale = self.decisions.pick(stage.id, "tile scale", 1, (0.5, 2))
-        factors = [*(int(side * scale) for side in sides), depth]
+        # A tile that spans a whole side gets no skew along it, and then needs a far longer ring.
+        most = (floor_power(max(stage.extents[rvar] - 1, 1)) for rvar in tiled)
+        factors = [*map(min, (int(side * scale) for side in sides), most), depth]
         outers, inners = zip(*map(names.halves, [*tiled, time]), strict=True)
         calls: list[Call] = [("reorder", *order)] * (order != stage.rvars)
         calls.append(("tile", (*tiled, time), outers, inners, tuple(factors)))
