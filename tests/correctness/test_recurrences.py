@@ -266,6 +266,24 @@ def test_automatic_tiles_over_time_keep_the_ring_short(steps):
     assert max(storage.bytes for storage in storages) <= 3 * 4 * 128**3
 
 
+@pytest.mark.parametrize("width", [38, 64])
+def test_a_tile_that_spans_the_whole_side_needs_no_skew_and_no_longer_ring(width):
+    def lowered(schedule):
+        return hl.lower(stepping(steps=300), [40], ROOT + schedule)
+
+    plain, tiled = lowered("unroll(r.x, 2)"), lowered(f"tile(r.x, r.y, xi, ti, {width}, 8)")
+    assert [s.bytes for s in tiled._program.storages] == [s.bytes for s in plain._program.storages]
+    assert np.array_equal(tiled.compile()(), plain.compile()())
+    with pytest.raises(OrderError):
+        lowered("tile(r.x, r.y, xi, ti, 37, 8)")
+
+
+def test_a_row_too_short_to_hold_a_neighbour_is_tiled_over_time():
+    tiles = ROOT + "tile(r.x, r.y, xi, ti, 4, 8)"
+    out = stepping(width=3)
+    assert np.array_equal(*(hl.lower(out, [3], s).compile()() for s in (tiles, "")))
+
+
 def test_time_may_be_the_first_dimension():
     u, out = hl.funcs("u out")
     r = hl.RDom([(1, 998), (1, 50)], "r")

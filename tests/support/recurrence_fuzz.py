@@ -159,7 +159,7 @@ def random_loops(rng, stage, definition):
             loops[f"f{n}"] = loops.pop(loop)
             del loops[other]
         else:
-            calls.append(f"split({loop}, o{n}, i{n}, {rng.choice([2, 3, 4, 8])})")
+            calls.append(f"split({loop}, o{n}, i{n}, {rng.choice([2, 3, 4, 8, 20])})")
             loops |= dict.fromkeys((f"i{n}", f"o{n}"), loops.pop(loop))
             inner.append(f"i{n}")
     if len(loops) > 1 and rng.random() < 0.5:

@@ -175,7 +175,7 @@ class Sweeper:
         if depth == 1:
             return []
         scale = self.decisions.pick(stage.id, "tile scale", 1, (0.5, 2))
-        # A tile that spans a whole side gets no skew along it, and then needs a far longer ring.
+        # With one tile along a side, no diagonal would have two to run at once.
         most = (floor_power(max(stage.extents[rvar] - 1, 1)) for rvar in tiled)
         factors = [*map(min, (int(side * scale) for side in sides), most), depth]
         outers, inners = zip(*map(names.halves, [*tiled, time]), strict=True)

@@ -209,7 +209,9 @@ def _is_safe(context: Context, function: Function, time: int, size: int) -> bool
     flows = [flow_distance(update, at) for at in {update.args, *own_reads(stage.func, update)}]
     if None not in flows:  # from each access to the write that next takes its slot
         ahead = ({n: size * (n == last) - k for n, k in flow.items()} for flow in flows if flow)
-        kept = all(is_kept(update, distance, schedule, context.known) for distance in ahead)
+        extents = {axis.name: context.known(axis.extent) for axis in update.rvars}
+        known = None if None in extents.values() else extents
+        kept = all(is_kept(update, distance, schedule, context.known, known) for distance in ahead)
         if kept or not any(isinstance(transform, Fuse) for transform in schedule.transforms):
             return kept
 

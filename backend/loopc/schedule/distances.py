@@ -11,7 +11,7 @@ from loopc.ir.expr import Expr
 from loopc.schedule.order import IN_ORDER
 from loopc.schedule.recurrence import lags, sweeps_of
 from loopc.schedule.resolved import StageSchedule
-from loopc.schedule.transforms import Constant, Fuse, Skew, Split, Transform
+from loopc.schedule.transforms import Constant, Fuse, Skew, Split, Transform, extents_through
 
 #: How far the later iteration is ahead of the earlier, along each RVar or loop.
 Distance = Mapping[str, int]
@@ -30,18 +30,28 @@ def flow_distance(definition: Definition, at: tuple[Expr, ...]) -> Distance | No
 
 
 def is_kept(
-    definition: Definition, distance: Distance, schedule: StageSchedule, constant: Constant
+    definition: Definition,
+    distance: Distance,
+    schedule: StageSchedule,
+    constant: Constant,
+    extents: Mapping[str, int] | None = None,
 ) -> bool:
-    """Whether two iterations so far apart surely run in the RDom's order. False if unsure."""
+    """Whether two iterations so far apart surely run in the RDom's order. False if unsure.
+
+    The RVars' `extents` rule out steps that a loop has no room for, as to a second tile of one.
+    """
     ahead = next((distance[a.name] for a in reversed(definition.rvars) if distance[a.name]), 0)
     if not ahead:
         return True
     cases = [{name: n if ahead > 0 else -n for name, n in distance.items()}]
     for transform in schedule.transforms:
-        if transform.sources[0] in cases[0]:
+        if cases and transform.sources[0] in cases[0]:
             if isinstance(transform, Fuse) or len(cases) > _MOST_CASES:
                 return False
             cases = [new for case in cases for new in _after(transform, case, constant)]
+            if extents is not None:
+                extents = extents_through([transform.specialized(constant)], extents)[-1]
+                cases = [c for c in cases if all(abs(n) < extents[name] for name, n in c.items())]
     dims = [dim for dim in reversed(schedule.dims) if dim.reduction]
     for case in cases:
         first = next(dim for dim in dims if case[dim.name])
