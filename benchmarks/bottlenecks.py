@@ -33,10 +33,11 @@ def cache():
 def nearest_cache():
     """A small matrix product that loads and stores its sums at every step."""
     out, k = hl.Func("out"), hl.RDom([(0, 8)], "k")
-    out[x, y] += floats("a", 128, 8)[k.x, y] * floats("b", 8, 512)[x, k.x]
+    out[x, y] += floats("a", 512, 8)[k.x, y] * floats("b", 8, 512)[x, k.x]
     start = f"{VECTORS}\nout.update(0).parallel(y, 32)"
     fixed = f"{start}.split(x, x, xi, 64).reorder(xi, k.x, x).vectorize(xi, 16).unroll(xi)"
-    return out, [512, 128], "out.update(0)", f"{start}.reorder(x, k.x).vectorize(x, 16)", fixed
+    slow = f"{start}.split(x, x, xi, 64).reorder(xi, x, k.x).vectorize(xi, 16).unroll(xi)"
+    return out, [512, 512], "out.update(0)", slow, fixed
 
 
 def arithmetic():

@@ -50,6 +50,16 @@ def test_a_serial_transpose_gains_more_from_its_caches_than_from_a_second_thread
     assert found.bound == "memory" and "Most of each line goes unused" in found.remedy
 
 
+def test_a_resource_that_needs_nearly_as_long_is_named_with_its_own_remedy():
+    *kernel, slow, _ = bottlenecks.nearest_cache()
+    assert "Close behind" not in verdict_of(*kernel, slow).evidence
+    rolled = "out.update(0).parallel(y, 32).reorder(x, k.x).vectorize(x, 8)"
+    found = verdict_of(*kernel, rolled)
+    assert found.label == "arithmetic" and found.needs["L1"] > 0.75 * found.needs["arithmetic"]
+    assert "Close behind comes memory at L1." in found.evidence
+    assert "For memory at L1: unroll" in found.remedy
+
+
 def test_threads_that_were_seen_idle_count_though_there_are_tasks_for_all():
     *kernel, _, fixed = bottlenecks.threads()
     assert "uneven" in verdict_of(*kernel, fixed, Measured(1e-4, 1.1)).evidence

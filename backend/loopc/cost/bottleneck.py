@@ -27,6 +27,7 @@ _LABELS = {
 #: Below this gain, or on a stage this short, more threads would not repay waking them.
 _LEAST_GAIN, _SHORTEST = 1.4, 2e-5
 _LEAST_EXPLAINED = 0.33
+_CLOSE = 0.75  # of the bound's time; the rates are too rough to rank resources that are nearer
 _TO_GO_ROUND = 3  # instructions: a loop's step, test and branch
 
 
@@ -97,8 +98,10 @@ def verdict(
         # No prefetcher foresees a line that starts a row, so each of those is also waited for.
         rows = min(sum(model.demands[run].misses.rows[n] for run in runs), size / LINE_BYTES)
         needs[level] = size / (limits.bandwidths[level] * share) + rows * waits[n] * cycle / threads
-    first = max(needs, key=needs.__getitem__)
+    first, second, *_ = sorted(needs, key=needs.__getitem__, reverse=True)
     own = _explained(first, work, needs)
+    if needs[second] > _CLOSE * needs[first]:
+        own = _with_runner_up(own, _explained(second, work, needs))
     if measured and (known := sum(needs.values()) / measured.seconds) < _LEAST_EXPLAINED:
         doubt = f"This is in doubt, as the model accounts for only {known:.0%} of its time."
         own = replace(own, evidence=f"{own.evidence} {doubt}")
@@ -115,6 +118,14 @@ def verdict(
     evidence += "it is in no parallel loop" if offered == 1 else cause
     remedy = "Parallelize an outer loop, with several tasks for each thread."
     return Verdict("threads", "", f"{evidence}. Next comes {own.label}.", remedy, needs)
+
+
+def _with_runner_up(bound: Verdict, other: Verdict) -> Verdict:
+    evidence = f"{bound.evidence} Close behind comes {other.label}."
+    if other.remedy == bound.remedy:
+        return replace(bound, evidence=evidence)
+    remedy = f"{bound.remedy} For {other.label}: {other.remedy[0].lower()}{other.remedy[1:]}"
+    return replace(bound, evidence=evidence, remedy=remedy)
 
 
 def _cycles(n: Instructions) -> dict[str, float]:
@@ -150,7 +161,7 @@ def _explained(resource: str, work: _Work, needs: dict[str, float]) -> Verdict:
     if resource == "arithmetic":
         slow = f", and divides or takes a root in {each(n.divides)}" * bool(n.divides)
         evidence = f"Each {unit} takes about {each(total)} instructions{slow}."
-        remedy = narrow or "Only less work helps: recompute less, or use narrower types."
+        remedy = narrow or "Recompute less, or use narrower types."
         return Verdict("arithmetic", "", evidence, remedy, needs)
     if resource == "chain":
         evidence = (
