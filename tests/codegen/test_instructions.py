@@ -135,6 +135,28 @@ def test_the_instruction_is_used(name, target):
     assert re.search(patterns[target], hl.lower(*build(), target=target).compile().assembly)
 
 
+@pytest.mark.parametrize("lanes", [16, 32, 64])
+def test_three_packed_bytes_take_whole_register_permutes_where_there_are_any(lanes):
+    pixels = np.random.default_rng(0).integers(0, 256, (256, 3), np.uint8)
+    a, out = hl.Buffer(pixels, name="a"), hl.Func("out")
+    out[c, x] = a[c, x] + a[(c + 1) % 3, x] // 2
+    out.unroll(c).vectorize(x, lanes)
+    narrow, wide = (hl.lower(out, [3, 256], target=t).compile().assembly for t in (SKYLAKE, ZEN4))
+    assert "vpalignr" in narrow and "vpalignr" not in wide
+    np.testing.assert_array_equal(out.realize([3, 256]), pixels + np.roll(pixels, -1, 1) // 2)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+@pytest.mark.parametrize("entries", [9, 17, 65, 250])
+def test_a_table_may_end_within_a_register(dtype, entries):
+    values = (np.arange(entries + 3) * 0x09E3779B).astype(dtype)
+    picks, out = np.arange(256, dtype=np.uint8), hl.Func("out")
+    at = hl.i32(hl.Buffer(picks, name="picks")[x]) % entries + 3
+    out[x] = hl.Buffer(values, name="table")[at]
+    found = out.vectorize(x, 64).realize([256])
+    np.testing.assert_array_equal(found, values[picks % entries + 3])
+
+
 def test_the_least_value_squared_saturates():
     values = np.array([-32768, -32767, -1, 0, 1, 16384, 32767, -16384] * 2, np.int16)
     a, out = hl.Buffer(values, name="a"), hl.Func("out")

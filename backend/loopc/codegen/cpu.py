@@ -73,7 +73,7 @@ class Unit:
     def written(self, kind: "type[CpuWriter]", module: Module) -> str:
         block = vectorized((_numbered(self.step, self.events),), self.target)
         writer = kind(module, {slot: n for n, slot in enumerate((_CONTEXT, *self.slots))})
-        writer.memory.gathers = "gather" in self.target.machine.extensions
+        writer.memory.extensions = self.target.machine.extensions
         writer.function("define i32 @run(ptr %cells) nounwind", block)
         return module.text()
 
@@ -211,7 +211,7 @@ class CpuWriter(StatementWriter):
 
     def _parallel_loop(self, loop: For) -> None:
         f, task = self.f, type(self)(self.f.module, self.cells, self)
-        task.memory.gathers = self.memory.gathers
+        task.memory.extensions = self.memory.extensions
         task.contended = self.contended or loop.reduction
         task.code.counters[loop.depth] = Value("i64", "%index")
         name = f"@task{sum(key.startswith('@task') for key in f.module.declarations)}"

@@ -10,6 +10,7 @@ from loopc.ir.program import Storage
 from loopc.ir.vectors import lane_offsets
 
 _FALSE = constant("i8", 0)
+_THREE_CHANNELS = {vector_type("i8", 3 * lanes) for lanes in (16, 32, 64)}
 
 
 def stored_type(storage: Storage) -> str:
@@ -26,7 +27,7 @@ class Memory:
         value: Callable[[Expr], Value],
     ) -> None:
         self.f, self.pointer, self.value = function, pointer, value
-        self.gathers = False  # whether the machine's gather is faster than a load for each lane
+        self.extensions: frozenset[str] = frozenset()  # the CPU's
 
     def outermost_first(self, parts: index.Terms) -> list[tuple[Value, int]]:
         """Each term's value and factor. Summed in this order, a loop adds only its own terms."""
@@ -60,7 +61,7 @@ class Memory:
         f, pointer = self.f, self.address(storage, offset)
         type_ = vector_type(stored_type(storage), lanes)
         if mask is None:
-            return f.load(type_, pointer, storage.type.bytes, storage)
+            return self._apart(f.load(type_, pointer, storage.type.bytes, storage))
         args = pointer, self.value(mask), Value(type_, "zeroinitializer")
         return f.reading(type_, f"llvm.masked.load.{suffix(type_)}.p0", args, storage)
 
@@ -69,7 +70,7 @@ class Memory:
     ) -> None:
         f, pointer = self.f, self.address(storage, offset)
         if mask is None:
-            f.store(value, pointer, storage.type.bytes, storage)
+            f.store(self._apart(value), pointer, storage.type.bytes, storage)
         else:
             f.call(f"llvm.masked.store.{suffix(value.type)}.p0", value, pointer, mask)
             f.forget(storage)
@@ -79,7 +80,7 @@ class Memory:
         f, storage, (offsets,), element = self.f, load.value, load.args, scalar_type(load.type)
         type_ = vector_type(element, offsets.lanes)
         scattered = lane_offsets(offsets, offsets.lanes).scattered is not index.ZERO
-        if self.gathers and scattered and load.type.bytes >= 4:
+        if "gather" in self.extensions and scattered and load.type.bytes >= 4:
             pointers = self._pointer_vector(storage, offsets)
             args = pointers, constant("i1", 1, offsets.lanes), Value(type_, "poison")
             name = f"llvm.masked.gather.{suffix(type_)}.v{offsets.lanes}p0"
@@ -97,6 +98,15 @@ class Memory:
             name = f"llvm.masked.scatter.{suffix(value.type)}.v{offsets.lanes}p0"
             f.call(name, value, self._pointer_vector(storage, offsets), mask)
             f.forget(storage)
+
+    def _apart(self, value: Value) -> Value:
+        """Keep LLVM from seeing an access to packed bytes and its shuffles as one pattern.
+
+        Its recipe for three channels shuffles within 16 bytes, in twice the steps that VBMI needs.
+        """
+        if "vbmi" in self.extensions and value.type in _THREE_CHANNELS:
+            return self.f.pure(value.type, f"freeze {value}", value.level)
+        return value
 
     def _read(self, storage: Storage, pointer: Value) -> Value:
         return self.f.load(stored_type(storage), pointer, storage.type.bytes, storage)

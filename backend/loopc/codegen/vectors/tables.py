@@ -55,16 +55,19 @@ def looked_up(storage: Storage, base: Expr, offsets: Expr, machine: Cpu) -> Expr
     best = min(usable, key=shuffles, default=None)
     if best is None or shuffles(best) > _MOST_SHUFFLES or offsets.lanes.bit_count() > 1:
         return None
-    table = vectors.dense_load(storage, index.plus(base, offsets.lo), entries)
-    table, parts = vectors.reinterpret(best.type, table), size // best.type.bytes
+    # Loaded in pieces, as LLVM is slow to take shuffles of one vast vector apart.
+    table, parts = [], size // best.type.bytes
+    for start in range(0, entries, best.entries):
+        first, count = index.plus(base, offsets.lo + start), min(best.entries, entries - start)
+        table.append(vectors.reinterpret(best.type, vectors.dense_load(storage, first, count)))
     picks = build.cast(best.type, index.plus(offsets, -offsets.lo))
-    planes = [_permuted(best, table, range(n, table.lanes, parts), picks) for n in range(parts)]
+    planes = [_permuted(best, table, slice(n, None, parts), picks) for n in range(parts)]
     lanes = offsets.lanes
     joined = vectors.shuffle(planes, (n * lanes + i for i in range(lanes) for n in range(parts)))
     return vectors.reinterpret(storage.stored_type, joined)
 
 
-def _permuted(permute: _Permute, table: Expr, entries: range, picks: Expr) -> Expr:
+def _permuted(permute: _Permute, table: list[Expr], plane: slice, picks: Expr) -> Expr:
     """A table of several registers is looked up in each, and the right result selected."""
     padded = vectors.shuffle(
         [picks], (n % picks.lanes for n in range(max(picks.lanes, permute.lanes)))
@@ -72,13 +75,13 @@ def _permuted(permute: _Permute, table: Expr, entries: range, picks: Expr) -> Ex
     results = []
     for piece in vectors.slices(padded, permute.lanes):
         result = None
-        for start in range(0, len(entries), permute.entries):
-            own = entries[start : start + permute.entries]
+        for place, loaded in enumerate(table):
+            start, own = place * permute.entries, range(loaded.lanes)[plane]
             part = vectors.shuffle(
-                [table], (own[n % permute.entries % len(own)] for n in range(permute.lanes))
+                [loaded], (own[n % permute.entries % len(own)] for n in range(permute.lanes))
             )
             within = build.binary(Op.AND, piece, const(piece.type, permute.entries - 1))
-            at = within if len(entries) > permute.entries else piece
+            at = within if len(table) > 1 else piece
             found = vectors.intrinsic(permute.name, permute.type, permute.lanes, part, at)
             before = build.binary(Op.LT, piece, const(piece.type, start))
             result = build.select(before, result, found) if result else found

@@ -178,9 +178,11 @@ class Memory:
 
 def _is_summed(storage: Storage, body: Block) -> bool:
     """Whether it holds float32, and has atomic updates that all add."""
+    if storage.type != F32:
+        return False
     stores = (s for s in statements(body) if isinstance(s, Store) and s.atomic)
     found = [accumulation(s) for s in stores if s.storages[0] is storage]
-    return storage.type == F32 and {each and each.op for each in found} == {Op.ADD}
+    return {each and each.op for each in found} == {Op.ADD}
 
 
 def _overlapping(spans: Mapping[Storage, range]) -> Iterator[tuple[list[Storage], range]]:
