@@ -46,8 +46,8 @@ def one_round(compiler, suite, name):
     return figures, result
 
 
-def references(suite, name):
-    """NumPy's time and answer, if the workload has them, and the least time that is possible."""
+def roof(suite, name):
+    """The least seconds that the machine's ceilings allow, and the ceiling that sets them."""
     import loopc
     from loopc.api.roofline import roofline
     from loopc.runtime.quiet import carry_on
@@ -57,24 +57,29 @@ def references(suite, name):
     plan = loopc.lower(workload.output, workload.shape[::-1])
     traffic = sum(binding.array.nbytes for binding in plan._snapshot.inputs.values())
     traffic += np.empty(workload.shape, workload.dtype).nbytes
-    roof = roofline(plan.target, plan.cores, traffic, carry_on)
-    limits = {
-        "bandwidth": traffic / roof.bandwidth,
-        "peak": getattr(workload, "flops", 0) / roof.peak,
-    }
-    found = {"roof": max(limits.values()), "limit": max(limits, key=limits.get)}
+    ceilings = roofline(plan.target, plan.cores, traffic, carry_on)
+    flops = getattr(workload, "flops", 0)
+    return max((traffic / ceilings.bandwidth, "bandwidth"), (flops / ceilings.peak, "peak"))
+
+
+def on_numpy(suite, name):
+    """NumPy's time and answer, if the workload has them."""
+    workload = build("loopc", suite, name)
     if plain := getattr(workload, "numpy", None):
-        return found | {"numpy": fastest(plain, least=2)}, plain(), workload.tolerance
-    return found, None, workload.tolerance
+        return {"numpy": fastest(plain, least=2)}, plain(), workload.tolerance
+    return {}, None, workload.tolerance
 
 
 def measure(suite, name, rounds):
-    row, answers = {"loopc": {}, "halide": {}}, {}
+    row, answers, roofs = {"loopc": {}, "halide": {}}, {}, []
     for _ in range(rounds):
         for compiler, best in row.items():
             figures, answers[compiler] = in_fresh_process(one_round, compiler, suite, name)
             best |= {key: min(time, best.get(key, time)) for key, time in figures.items()}
-    found, answers["numpy"], tolerance = in_fresh_process(references, suite, name)
+        # In every round, as two virtual cores may for a while do the work of one, unseen.
+        roofs.append(in_fresh_process(roof, suite, name))
+    found, answers["numpy"], tolerance = in_fresh_process(on_numpy, suite, name)
+    found["roof"], found["limit"] = min(roofs)
     ours = answers.pop("loopc").astype(float)
     for peer, answer in answers.items():
         if answer is not None:
