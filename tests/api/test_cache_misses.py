@@ -133,6 +133,13 @@ def triangle():
     return out
 
 
+def table(n):
+    out, r = hl.Func("out"), hl.RDom([(1, n), (1, n)], "r")
+    out[x, y] = hl.undef(hl.Int(32))
+    out[r.x, r.y] = hl.min(out[r.x - 1, r.y], out[r.x, r.y - 1]) + 1
+    return out
+
+
 @pytest.mark.parametrize(
     ("out", "sizes", "schedule"),
     [
@@ -143,6 +150,7 @@ def triangle():
         (box_blur(), [1000, 700], "out.tile(x, y, xi, yi, 50, 20)\nrows.compute_at(out, x)"),
         (transpose(), [1000, 1000], ""),
         (triangle(), [600], ""),
+        (table(2048), [2049] * 2, "out.update(0).tile(r.x, r.y, xi, yi, 128, 64).skew(r.y, r.x)"),
     ],
 )
 def test_a_sample_of_a_twentieth_is_within_a_tenth_of_the_whole(out, sizes, schedule):

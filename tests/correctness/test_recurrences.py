@@ -279,7 +279,7 @@ def test_a_tile_that_spans_the_whole_side_needs_no_skew_and_no_longer_ring(width
 
 
 def test_a_row_too_short_to_hold_a_neighbour_is_tiled_over_time():
-    tiles = ROOT + "tile(r.x, r.y, xi, ti, 4, 8)"
+    tiles = ROOT + "tile(r.x, r.y, xi, ti, 1, 8)"
     out = stepping(width=3)
     assert np.array_equal(*(hl.lower(out, [3], s).compile()() for s in (tiles, "")))
 

@@ -32,10 +32,12 @@ class Typical(NamedTuple):
             extent = min(greatest(loop.extent), USUAL_ROW)
         return max(greatest(loop.extent) if extent is None else int(extent), 0)
 
-    def inside(self, loop: For) -> "Typical":
+    def inside(self, loop: For, iteration: int | None = None) -> "Typical":
+        """At an iteration counted from 0, or else at the middle one."""
         trips, start = self.trips(loop), self.value(loop.min)
-        middle = (loop.min.lo if start is None else start) + trips // 2
-        return Typical((*self.counters, (loop.depth, middle)), self.times * trips)
+        counter = loop.min.lo if start is None else start
+        counter += trips // 2 if iteration is None else iteration
+        return Typical((*self.counters, (loop.depth, counter)), self.times * trips)
 
     def sides(self, branch: If) -> tuple["Typical", "Typical"]:
         """In its body and in its `otherwise`. A test that cannot be told counts as passed."""

@@ -3,7 +3,9 @@
 A loop with a window of c runs its first 2c iterations and its last 2c + 1. At each end, c fill the
 caches and the next c stand for those that were skipped. `runtime/caches.ll` has the weights.
 
-Outer loops are cut before inner ones, on whose exact footprint the nearest caches depend.
+Outer loops are cut before inner ones, on whose exact footprint the nearest caches depend. But a
+loop that bulges, as one over diagonals of tiles does, has ends that cannot stand for its middle.
+It runs whole if the budget can be met inside it.
 """
 
 import math
@@ -23,6 +25,7 @@ from loopc.ir.vectors import lane_offsets
 #: each with how far the budget may be overrun for it. The first that is within that is used.
 _LONGEST_PERIODS = {64: 1.5, 16: 6.0, 4: 6.0, 1: math.inf}
 _UNKNOWN_PERIOD = 8
+_BULGE = 1.5  # the middle iteration's accesses, over the mean of those near the ends
 
 Windows = dict[For, int]
 
@@ -41,40 +44,53 @@ class _Loop(NamedTuple):
     trips: int
     body: _Body
     accesses: float
+    bulges: bool
 
 
 def choose_windows(traces: Sequence[Trace], budget: float) -> Windows:
     """So that about `budget` accesses are simulated. None is needed if the program has no more."""
-    steps = [(trace, _body(trace, trace.block, Typical())) for trace in traces]
+    steps = [(trace, _body(trace, trace.block, Typical(), probe=True)) for trace in traces]
     whole = _Body(0, [loop for _, body in steps for loop in body.loops])
     windows: Windows = {}
     if whole.accesses > budget:
-        periods = {x: _period(trace, x) for trace, body in steps for x in _every_loop(body)}
+        loops = [(trace, loop) for trace, body in steps for loop in _every_loop(body)]
+        periods = {loop.statement: _period(trace, loop.statement) for trace, loop in loops}
+        bulging = {loop.statement for _, loop in loops if loop.bulges}
         for longest, overrun in _LONGEST_PERIODS.items():
             windows, least = {}, {loop: min(period, longest) for loop, period in periods.items()}
+            if overrun < math.inf:
+                least = {loop: n for loop, n in least.items() if loop not in bulging}
             if _cut(whole, budget, least, windows) <= overrun * budget:
                 break
     return windows
 
 
-def _body(trace: Trace, block: Block, at: Typical) -> _Body:
+def _body(trace: Trace, block: Block, at: Typical, *, probe: bool) -> _Body:
+    """With `probe`, it finds out which loops bulge."""
     own, loops = 0.0, []
     for s in block:
         own += sum(touch.offset.lanes or 1 for touch in (*trace.reads[s], *trace.writes[s]))
         if isinstance(s, For):
-            trips, body = at.trips(s), _body(trace, s.body, at.inside(s))
-            loops.append(_Loop(s, trips, body, trips * max(body.accesses, 1)))
+            trips, body = at.trips(s), _body(trace, s.body, at.inside(s), probe=probe)
+            bulges = probe and trips > 4 and body.accesses > _BULGE * _near_ends(trace, s, at)
+            loops.append(_Loop(s, trips, body, trips * max(body.accesses, 1), bulges))
         else:
             sides = (s.body, s.otherwise) if isinstance(s, If) else (children(s),)
-            inner = [_body(trace, side, at) for side in sides]
+            inner = [_body(trace, side, at, probe=probe) for side in sides]
             own += max(side.own for side in inner)
             loops += [loop for side in inner for loop in side.loops]
     return _Body(own, loops)
 
 
-def _every_loop(body: _Body) -> Iterator[For]:
+def _near_ends(trace: Trace, loop: For, at: Typical) -> float:
+    """The mean accesses of the second iteration and the last but one, which no tail shortens."""
+    ends = at.inside(loop, 1), at.inside(loop, at.trips(loop) - 2)
+    return sum(_body(trace, loop.body, end, probe=False).accesses for end in ends) / 2
+
+
+def _every_loop(body: _Body) -> Iterator[_Loop]:
     for loop in body.loops:
-        yield loop.statement
+        yield loop
         yield from _every_loop(loop.body)
 
 
@@ -94,7 +110,8 @@ def _period(trace: Trace, loop: For) -> int:
 def _cut(body: _Body, budget: float, least: Windows, windows: Windows) -> float:
     """Share a budget among the loops of a body, and give the accesses that remain.
 
-    What a short loop leaves of its share goes to the longer ones.
+    What a short loop leaves of its share goes to the longer ones. One that has no `least` window
+    runs whole.
     """
     spent = body.own
     for left, loop in zip(
@@ -103,9 +120,10 @@ def _cut(body: _Body, budget: float, least: Windows, windows: Windows) -> float:
         strict=True,
     ):
         share, each = max(budget - spent, 0) / left, max(loop.body.accesses, 1)
-        window = max(least[loop.statement], floor_power((share / each - 1) / 4))
         trips = loop.trips
-        if loop.accesses > share or (not trips and loop.statement.extent.hi * each > share):
+        over = loop.accesses > share or (not trips and loop.statement.extent.hi * each > share)
+        if over and loop.statement in least:
+            window = max(least[loop.statement], floor_power((share / each - 1) / 4))
             windows[loop.statement], trips = window, min(trips, 4 * window + 1)
         if max(trips, 1) * each > share:
             each = max(_cut(loop.body, share / max(trips, 1), least, windows), 1)
