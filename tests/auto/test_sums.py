@@ -159,3 +159,13 @@ def test_every_way_to_run_a_random_product_gives_its_answer(seed):
         with poisoned():
             result = hl.lower(out, sizes, designer.design(overrides).schedule).compile()()
         np.testing.assert_array_equal(result, expected, str(overrides))
+
+
+@pytest.mark.parametrize("target", [AVX2, ZEN4])
+@pytest.mark.parametrize("rows", [32, 64, 128])
+def test_partial_sums_are_stored_along_their_vectors_when_the_total_is_not(target, rows):
+    (j, i), out, k = hl.vars("j i"), hl.Func("out"), hl.RDom([(0, 3072)], "k")
+    out[j, i] = hl.sum(data("left", (rows, 3072))[k.x, i] * data("right", (768, 3072))[k.x, j])
+    caches = [(32 << 10, 8), (1 << 20, 8), (32 << 20, 16)]
+    plan = planned(out, [768, rows], hl.Target(target, caches=caches))
+    assert plan.compile().assembly.count("shuf") < 100

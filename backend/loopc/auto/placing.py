@@ -32,6 +32,16 @@ from loopc.schedule.resolved import ROOT, Level, Resolved
 _Held = tuple[DagFunc, dict[str, str]]
 
 
+def _reordered(resolved: Resolved, funcs: FunctionDag, made: MadeFuncs) -> set[str]:
+    """The Funcs that must be told the order of their storage."""
+    declared = {name: [dim.var for dim in resolved.funcs[name].storage] for name in funcs}
+    found = {name for name, func in funcs.items() if func.order != declared[name]}
+    for directive in made.directives:  # partial results would take their sum's new order
+        if directive.name == "rfactor" and directive.stage.func in found:
+            found.add(directive.result or "")
+    return found
+
+
 class Placer:
     """`pinned` has the nests of the pinned stages at root, which other Funcs may go inside."""
 
@@ -55,6 +65,7 @@ class Placer:
         self.tilers: dict[Group, Tiler | None] = {}
         self.group_of: dict[DagStage, Group] = {}
         self.in_registers: set[str] = set()
+        self.reordered = _reordered(resolved, funcs, made)
         for name, func in funcs.items() if fuse else ():
             if name not in frozen:
                 self._hold(func, frozen, transposed=name in made.transposed)
@@ -134,7 +145,7 @@ class Placer:
         self.directives.append(level_directive(func.name, "compute_at", compute))
         if store is not None and store != compute:
             self.directives.append(level_directive(func.name, "store_at", store))
-        if func.order != [dim.var for dim in self.resolved.funcs[func.name].storage]:
+        if func.name in self.reordered:
             self.directives.append(Directive(StageId(func.name), "reorder_storage", (*func.order,)))
 
     def _writer(self, stage: DagStage) -> LoopWriter:
