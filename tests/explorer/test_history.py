@@ -16,6 +16,7 @@ import pytest
 
 import loopc as hl
 from looplab import History
+from looplab.trials import store
 from support.exploring import CONTEXT, eventually, made_up_trial
 from support.processes import run_python
 
@@ -49,6 +50,25 @@ def test_every_field_survives_the_file(path):
     History(path).add(trial)
     (read,) = History(path)
     assert vars(read) == vars(replace(trial, number=1))
+
+
+def test_no_file_comes_and_goes_while_jupyter_lists_the_folder(path):
+    history = History(path)
+    history.add(made_up_trial(1.0))
+    journal = path.with_name(f"{path.name}-journal")
+    with journal.open("rb") as held:
+        history.add(made_up_trial(2.0))
+        assert len(History(path)) == 2
+        assert os.path.samestat(os.fstat(held.fileno()), journal.stat()) and not held.read()
+
+
+def test_another_program_s_database_keeps_its_kind_of_journal(path):
+    execute(path, "PRAGMA journal_mode = WAL")
+    execute(path, "CREATE TABLE theirs (a)")
+    before = path.read_bytes()
+    with pytest.raises(hl.HalideError, match="not a looplab history"):
+        store.insert(path, made_up_trial(1.0), 0, 1.0)
+    assert path.read_bytes() == before
 
 
 def test_best_is_the_fastest_in_the_latest_context():
