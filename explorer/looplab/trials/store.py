@@ -145,7 +145,7 @@ def _opened(
         connection = sqlite3.connect(address, timeout=wait, isolation_level=None, uri=True)
         with contextlib.closing(connection) as database:
             database.row_factory = sqlite3.Row
-            # Jupyter raises a dialog if a file vanishes while it lists a folder, as a journal would.
+            # The journal stays, as Jupyter raises a dialog if a file vanishes from a listing.
             if transaction and database.execute("PRAGMA journal_mode").fetchone()[0] == "delete":
                 database.execute("PRAGMA journal_mode = TRUNCATE")
             database.execute(f"BEGIN {transaction}")
