@@ -44,18 +44,18 @@ class _Loop(NamedTuple):
     trips: int
     body: _Body
     accesses: float
-    bulges: bool
+    at: Typical  # just outside it
 
 
 def choose_windows(traces: Sequence[Trace], budget: float) -> Windows:
     """So that about `budget` accesses are simulated. None is needed if the program has no more."""
-    steps = [(trace, _body(trace, trace.block, Typical(), probe=True)) for trace in traces]
+    steps = [(trace, _body(trace, trace.block, Typical())) for trace in traces]
     whole = _Body(0, [loop for _, body in steps for loop in body.loops])
     windows: Windows = {}
     if whole.accesses > budget:
         loops = [(trace, loop) for trace, body in steps for loop in _every_loop(body)]
         periods = {loop.statement: _period(trace, loop.statement) for trace, loop in loops}
-        bulging = {loop.statement for _, loop in loops if loop.bulges}
+        bulging = {loop.statement for trace, loop in loops if _bulges(trace, loop)}
         for longest, overrun in _LONGEST_PERIODS.items():
             windows, least = {}, {loop: min(period, longest) for loop, period in periods.items()}
             if overrun < math.inf:
@@ -65,27 +65,28 @@ def choose_windows(traces: Sequence[Trace], budget: float) -> Windows:
     return windows
 
 
-def _body(trace: Trace, block: Block, at: Typical, *, probe: bool) -> _Body:
-    """With `probe`, it finds out which loops bulge."""
+def _body(trace: Trace, block: Block, at: Typical) -> _Body:
     own, loops = 0.0, []
     for s in block:
         own += sum(touch.offset.lanes or 1 for touch in (*trace.reads[s], *trace.writes[s]))
         if isinstance(s, For):
-            trips, body = at.trips(s), _body(trace, s.body, at.inside(s), probe=probe)
-            bulges = probe and trips > 4 and body.accesses > _BULGE * _near_ends(trace, s, at)
-            loops.append(_Loop(s, trips, body, trips * max(body.accesses, 1), bulges))
+            trips, body = at.trips(s), _body(trace, s.body, at.inside(s))
+            loops.append(_Loop(s, trips, body, trips * max(body.accesses, 1), at))
         else:
             sides = (s.body, s.otherwise) if isinstance(s, If) else (children(s),)
-            inner = [_body(trace, side, at, probe=probe) for side in sides]
+            inner = [_body(trace, side, at) for side in sides]
             own += max(side.own for side in inner)
             loops += [loop for side in inner for loop in side.loops]
     return _Body(own, loops)
 
 
-def _near_ends(trace: Trace, loop: For, at: Typical) -> float:
-    """The mean accesses of the second iteration and the last but one, which no tail shortens."""
-    ends = at.inside(loop, 1), at.inside(loop, at.trips(loop) - 2)
-    return sum(_body(trace, loop.body, end, probe=False).accesses for end in ends) / 2
+def _bulges(trace: Trace, loop: _Loop) -> bool:
+    """Beside its second iteration and its last but one, which no tail shortens."""
+    if loop.trips <= 4:
+        return False
+    ends = (loop.at.inside(loop.statement, n) for n in (1, loop.trips - 2))
+    mean = sum(_body(trace, loop.statement.body, end).accesses for end in ends) / 2
+    return loop.body.accesses > _BULGE * mean
 
 
 def _every_loop(body: _Body) -> Iterator[_Loop]:
