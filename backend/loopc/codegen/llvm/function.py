@@ -130,6 +130,9 @@ class Function:
             scope.known.append(text)
         return value
 
+    def freeze(self, value: Value) -> Value:
+        return self.pure(value.type, f"freeze {value}", value.level)
+
     def binary(self, name: str, a: Value, b: Value) -> Value:
         return self.pure(a.type, f"{name} {a.type} {a.ref}, {b.ref}", max(a.level, b.level))
 

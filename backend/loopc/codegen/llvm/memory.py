@@ -105,7 +105,7 @@ class Memory:
         Its recipe for three channels shuffles within 16 bytes, in twice the steps that VBMI needs.
         """
         if "vbmi" in self.extensions and value.type in _THREE_CHANNELS:
-            return self.f.pure(value.type, f"freeze {value}", value.level)
+            return self.f.freeze(value)
         return value
 
     def _read(self, storage: Storage, pointer: Value) -> Value:

@@ -95,6 +95,6 @@ class StatementWriter(ABC):
                 memory.store(storage, offset, value)
             else:
                 if _keeps_some_lanes(s.values[n], storage):
-                    value = self.f.pure(value.type, f"freeze {value}", value.level)
+                    value = self.f.freeze(value)
                 write = memory.scatter if offset.lanes else memory.store_vector
                 write(storage, offset, value, masks[n])
