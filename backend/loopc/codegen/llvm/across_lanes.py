@@ -7,6 +7,8 @@ from loopc.codegen.llvm.operations import combiner_name
 from loopc.ir.expr import Expr
 from loopc.ir.ops import Op
 
+_WIDEST_MASK_SHUFFLE = 32
+
 
 def apply(f: Function, e: Expr, args: list[Value]) -> Value:
     type_ = vector_type(scalar_type(e.type), e.lanes)
@@ -26,7 +28,15 @@ def _shuffle(f: Function, e: Expr, parts: list[Value]) -> Value:
     while len(parts) > 2:
         parts = [f.shuffle(a, b, range(2 * width)) for a, b in zip_longest(parts[::2], parts[1::2])]
         width *= 2
-    return f.shuffle(parts[0], parts[1] if len(parts) > 1 else None, e.value)
+    picks, is_wide = e.value, max(width, e.lanes) > _WIDEST_MASK_SHUFFLE
+    is_slice = picks == tuple(range(picks[0], picks[0] + e.lanes))
+    # A mask with as many lanes as a vector register has bits is shuffled as bytes. LLVM would take
+    # lanes that move in twos or fours for integers of that many bits, and abort on extending them.
+    as_bytes = parts[0].element == "i1" and is_wide and not is_slice
+    if as_bytes:
+        parts = [f.resize(part, "i8", width) for part in parts]
+    value = f.shuffle(parts[0], parts[1] if len(parts) > 1 else None, picks)
+    return f.compare("icmp slt", value, constant("i8", 0, e.lanes)) if as_bytes else value
 
 
 def _reduce(f: Function, e: Expr, vector: Value) -> Value:
