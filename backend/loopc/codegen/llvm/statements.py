@@ -62,9 +62,13 @@ class StatementWriter(ABC):
     def iterations(self, loop: For, start: Value, stop: Value, *, may_be_empty: bool) -> None:
         outer = self.code.counters.copy()
         with self.f.loop(start, stop, written(loop.body), may_be_empty=may_be_empty) as counter:
-            self.code.counters[loop.depth] = counter
+            self.code.counters[loop.depth] = self.counter(counter)
             self.block(loop.body)
         self.code.counters = outer
+
+    def counter(self, value: Value) -> Value:
+        """A loop's counter, as its body is to see it."""
+        return value
 
     def _branch(self, s: If) -> None:
         test, name = self.code.value(s.condition), self.f.fresh("if")

@@ -88,6 +88,10 @@ class _TraceWriter(CpuWriter):
         for storage in s.storages:
             self.f.forget(storage)
 
+    def counter(self, value: Value) -> Value:
+        """Hidden from LLVM's strength reduction, which in a deep nest outlasts the simulation."""
+        return self.f.effect(value.type, f'call {value.type} asm "", "=r,0"({value})')
+
     def other(self, statement: Statement) -> None:
         assert isinstance(statement, Allocate)
         computed = tuple(x for x in statement.storages if x in self.trace.computed)
