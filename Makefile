@@ -10,7 +10,9 @@ lab: .venv/.installed  ## Open the first notebook in JupyterLab.
 		--LabApp.default_url=/lab/tree/01-first-pipeline.ipynb \
 		$(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
+# The tests start hundreds of processes. Where Python may not write bytecode, each would compile anew.
 test: .venv/.installed-for-tests  ## Run the tests. ARGS go to pytest; see docs/testing.md.
+	$(BIN)/python -m compileall -q backend explorer tests/support
 	TEST_MACHINE=$(MACHINE) TEST_SHUFFLE=$(SHUFFLE) \
 		$(BIN)/pytest -n auto --maxprocesses 8 --dist loadgroup $(ARGS)
 
