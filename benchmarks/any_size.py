@@ -50,10 +50,11 @@ def run_times(suite, name, budget):
     np.testing.assert_array_equal(answers["any"], answers["fixed"])
     allowed = workload.tolerance * np.abs(answers["halide"]).max()
     np.testing.assert_allclose(answers["any"], answers["halide"], 0, allowed)
-    times = {kind: [] for kind in KINDS}
-    while len(times["any"]) < 15 or sum(map(sum, times.values())) < budget:
+    times, spent = {kind: [] for kind in KINDS}, 0.0
+    while len(times["any"]) < 15 or spent < budget:
         for kind, run in runs.items():  # three each, so that the other's threads have gone to sleep
             times[kind] += [seconds(lambda run=run: run(array)) for _ in range(3)]
+            spent += sum(times[kind][-3:])
     return {kind: min(own) for kind, own in times.items()}
 
 

@@ -15,9 +15,10 @@ def seconds(action):
 
 def fastest(action, budget=0.4, least=5):
     """The best of repeated runs, which is the figure that other work disturbs least."""
-    times = []
-    while len(times) < least or sum(times) < budget:
+    times, spent = [], 0.0
+    while len(times) < least or spent < budget:
         times.append(seconds(action))
+        spent += times[-1]
     return min(times)
 
 
